@@ -13,8 +13,8 @@ if TYPE_CHECKING:
     from rescorer.formats.model_dir import load_model as load_model
     from rescorer.formats.model_dir import save_model as save_model
     from rescorer.formats.symbols import read_symbols as read_symbols
-    from rescorer.metrics.perplexity import perplexity as perplexity
     from rescorer.model.model import Model as Model
+    from rescorer.model.perplexity import perplexity as perplexity
     from rescorer.model.training import Options as Options
     from rescorer.model.training import train as train
     from rescorer.rescoring.session import Hypothesis as Hypothesis
@@ -32,7 +32,7 @@ _HOMES = {
     "formats.language_models": ("read_lm",),
     "formats.model_dir": ("load_model", "save_model"),
     "formats.symbols": ("read_symbols",),
-    "metrics.perplexity": ("perplexity",),
+    "model.perplexity": ("perplexity",),
     "model.model": ("Model",),
     "model.training": ("Options", "train"),
     "rescoring.whole_decode": ("rescore",),

@@ -8,7 +8,7 @@ from itertools import product
 
 import rescorer
 from rescorer import Corpus, Options, Utterance
-from rescorer.model.design import CONTEXTS
+from rescorer.lm.config import CONTEXTS
 from rescorer.model.model import Calibration, Weights
 
 COMMON = ["the", "we", "is", "a", "so", "it", "that", "and"]

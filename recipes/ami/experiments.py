@@ -12,17 +12,17 @@ from threadpoolctl import threadpool_limits
 
 from rescorer.conversation.corpus import Corpus
 from rescorer.errors import InputError
-from rescorer.metrics.perplexity import likelihood
-from rescorer.model.act_schemes import PositionActs
-from rescorer.model.adaptation import Prior
-from rescorer.model.fitting import Example, fit_weights, flat_prior
+from rescorer.lm.act_schemes import PositionActs
+from rescorer.lm.fitting import Example, fit_weights, flat_prior
+from rescorer.lm.pieces import in_pieces, train_pieces
+from rescorer.lm.roller.map_em import Prior
+from rescorer.lm.state import ConversationState
+from rescorer.lm.timeline import Timeline
+from rescorer.lm.tokeniser import unified
 from rescorer.model.held_out import hold_out
 from rescorer.model.influence import fitted_weights
-from rescorer.model.listener import Listener
 from rescorer.model.model import Model
-from rescorer.model.pieces import in_pieces, train_pieces
-from rescorer.model.spelling import unified
-from rescorer.model.timeline import Timeline
+from rescorer.model.perplexity import likelihood
 from rescorer.model.training import Options, train
 from rescorer.ngram.backoff import BackoffLM
 from rescorer.ngram.kneser_ney import estimate
@@ -122,10 +122,10 @@ def simulated_accuracy(split: Split, kind: str) -> dict[int, float]:
     labels, random = len(model.labels or ()), np.random.default_rng(0)
     costs, words = np.zeros((RUNS, len(ACCURACIES))), 0
     for timeline, said in _transcripts(model, split.test):
-        listener, true = Listener(model.mixture, "past", timeline), timeline.who["label"]
-        right, words = _costs_expecting(listener, said, true), words + len(said.word)
+        state, true = ConversationState(model.mixture, "past", timeline), timeline.who["label"]
+        right, words = _costs_expecting(state, said, true), words + len(said.word)
         for run in costs:
-            wrong = _costs_expecting(listener, said, (true + random.integers(1, labels, len(true))) % labels)
+            wrong = _costs_expecting(state, said, (true + random.integers(1, labels, len(true))) % labels)
             draw = 100 * random.random(len(true))
             run += [np.where(draw < accuracy, right, wrong).sum() for accuracy in ACCURACIES]
     return dict(zip(ACCURACIES, np.exp(costs / words).mean(axis=0).tolist(), strict=True))
@@ -137,7 +137,7 @@ def turn_words(split: Split) -> dict[str, list[float]]:
     counts = np.zeros((len(split.base.words), acts.count))
     for corpus in split.parts[:2]:
         for timeline, said in _transcripts(model, corpus):
-            act = acts.of_tokens(timeline.heard, timeline.situations(np.arange(len(timeline)), 1))
+            act = acts.of_tokens(timeline.heard, timeline.turns(np.arange(len(timeline)), 1))
             np.add.at(counts, (said.word, act), 1)
     return dict(zip(split.base.words, (100 * counts / counts.sum(axis=0)).tolist(), strict=True))
 
@@ -176,11 +176,11 @@ def _transcripts(model: Model, corpus: Corpus) -> Iterator[tuple[Timeline, Queri
     return model.schedule(corpus).transcripts(model.tokens(corpus.transcripts), model.mixture.end)
 
 
-def _costs_expecting(listener: Listener, said: Queries, label: np.ndarray) -> np.ndarray:
+def _costs_expecting(state: ConversationState, said: Queries, label: np.ndarray) -> np.ndarray:
     """Of each utterance, if it is taken to be of this act. The listener's counts and weights stay as they are."""
-    misled, who = copy(listener), listener.timeline.who.copy()
+    misled, who = copy(state), state.timeline.who.copy()
     who["label"] = label
-    misled.timeline = Timeline(who, listener.timeline.heard)
+    misled.timeline = Timeline(who, state.timeline.heard)
     probability = misled.score(np.arange(len(who)), said).probability
     return np.bincount(said.utterance[said.history], -np.log(probability), len(who))
 
@@ -189,7 +189,7 @@ def _in_hindsight(model: Model, corpus: Corpus) -> float:
     """The perplexity under weights fitted on the very words that are scored. That is no prediction."""
     cost, words = 0.0, 0
     for timeline, said in _transcripts(model, corpus):
-        seen = Listener(model.mixture, "past", timeline).observe(np.arange(len(timeline)), said)
+        seen = ConversationState(model.mixture, "past", timeline).observe(np.arange(len(timeline)), said)
         owner = timeline.who["speaker"][said.utterance[said.history]] * seen.columns.per_speaker
         probabilities = model.mixture.probabilities(seen)
         for components in (probabilities[owner == each] for each in np.unique(owner)):

@@ -14,7 +14,7 @@ from rescorer.acts.network import AGES, ENDS, NO_SITUATION, Network, extents, si
 from rescorer.acts.stream import MEASURES, NOTHING, Clock, Floor, Stream
 from rescorer.acts.tagger import Previous, Tagger, Word
 from rescorer.jit import kernel
-from rescorer.model.layers import Tensor
+from rescorer.nn.layers import Tensor
 
 
 class BestTagger(Tagger):
@@ -29,10 +29,10 @@ class BestTagger(Tagger):
         others = {"durations": (words,), "threshold": (1,), "ngrams": ngrams.table_shape(words, acts)}
         return network.shapes(words, acts) | others
 
-    def hear(self, stream: Stream, words: np.ndarray, given: np.ndarray, net: Network | None = None) -> "Heard":
+    def hear(self, stream: Stream, words: np.ndarray, given: np.ndarray, net: Network | None = None) -> "Encoding":
         net, durations = net or self.network, self.arrays["durations"][words]
         situation = situations(stream.measures, stream.timed, given, durations[stream.previous])
-        return Heard(net, stream, given, durations, situation, net.states(words, situation, stream.previous))
+        return Encoding(net, stream, given, durations, situation, net.states(words, situation, stream.previous))
 
     def analyse(
         self, stream: Stream, words: np.ndarray, categories: list[Categories], given: np.ndarray, split: bool
@@ -83,7 +83,7 @@ class BestTagger(Tagger):
 
 
 @dataclass(frozen=True)
-class Heard:
+class Encoding:
     """A stream with its states."""
 
     net: Network

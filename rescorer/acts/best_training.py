@@ -9,15 +9,15 @@ import numpy as np
 from autograd import grad
 
 from rescorer.acts import network, ngrams
-from rescorer.acts.best import BestTagger, Heard, decide
+from rescorer.acts.best import BestTagger, Encoding, decide
 from rescorer.acts.grammar import Grammar, normalise
 from rescorer.acts.network import AGES, ENDS, GOES_ON, OPENS, STATE, Network, take
 from rescorer.acts.objective import cross_entropy, row_labels
 from rescorer.acts.stream import GAP, NOTHING, SINCE_OTHER, WORDS_BETWEEN, Clock, Stream
 from rescorer.acts.tagger import shape, vocabulary
 from rescorer.conversation.corpus import Corpus
-from rescorer.learning import Adam, Parameters, initial_parameters
-from rescorer.model.layers import Tensor
+from rescorer.nn.layers import Tensor
+from rescorer.nn.optimiser import Adam, Parameters, initial_parameters
 from rescorer.progress import progress
 
 MOST_WORDS, MOST_SHAPES = 20_000, 400
@@ -143,7 +143,7 @@ def _loss(
     return loss + BOUNDARY_WEIGHT * boundaries + FORECAST_WEIGHT * _forecast_loss(heard, acts, len(tagger.labels))
 
 
-def _forecast_loss(heard: Heard, acts: np.ndarray, count: int) -> Tensor:
+def _forecast_loss(heard: Encoding, acts: np.ndarray, count: int) -> Tensor:
     stream, states, net = heard.stream, heard.layers[-1], heard.net
     words, following = np.flatnonzero(~stream.timed), stream.following(heard.given)
     if not len(words):

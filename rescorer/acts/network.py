@@ -12,7 +12,7 @@ import numpy as np
 
 from rescorer.acts.stream import GAP, MEASURES, SINCE_OTHER
 from rescorer.jit import kernel, summing_kernel
-from rescorer.model.layers import Tensor, bag, differentiable, relu
+from rescorer.nn.layers import Tensor, bag, differentiable, relu
 
 EMBEDDING, STATE, LAYERS = 64, 112, 2
 BOUNDARY_HIDDEN, ACT_HIDDEN, FORECAST_HIDDEN = 64, 192, 64

@@ -7,8 +7,8 @@ import numpy as np
 
 from rescorer.acts.objective import cross_entropy
 from rescorer.jit import kernel
-from rescorer.learning import Adam
-from rescorer.model.layers import Tensor, bag
+from rescorer.nn.layers import Tensor, bag
+from rescorer.nn.optimiser import Adam
 
 SHARE = 0.2  # of the logits
 SLOTS_A_WORD, MOST_SLOTS = 16, 1 << 17

@@ -6,7 +6,7 @@ import numpy as np
 
 from rescorer.conversation.corpus import Corpus
 from rescorer.errors import InputError
-from rescorer.model.layers import Tensor, log_sum_exp
+from rescorer.nn.layers import Tensor, log_sum_exp
 
 NOT_ACTS = ("unlab",)  # AMI's name for a segment that was given no act
 

@@ -11,7 +11,7 @@ from rescorer.acts.network import softmax, take, tanh
 from rescorer.acts.parser import Segmenter
 from rescorer.acts.stream import Stream
 from rescorer.acts.tagger import Previous, Tagger, Word
-from rescorer.model.layers import Tensor
+from rescorer.nn.layers import Tensor
 
 FLOOR = 0.01
 HIDDEN = 48

@@ -17,8 +17,8 @@ from rescorer.acts.plausibility import (
 from rescorer.acts.stream import NOTHING, WORDS_BETWEEN, Clock, Stream
 from rescorer.acts.tagger import vocabulary
 from rescorer.conversation.corpus import Corpus
-from rescorer.learning import Adam, initial_parameters
-from rescorer.model.layers import Tensor
+from rescorer.nn.layers import Tensor
+from rescorer.nn.optimiser import Adam, initial_parameters
 from rescorer.progress import progress
 
 MOST_WORDS = 100_000

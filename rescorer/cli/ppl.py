@@ -19,7 +19,7 @@ def ppl(model: Path, corpus: Path, as_json: bool, utt2conv: Path | None, utt2spk
     Both are of the same tokens: each utterance's end counts, and words that the base LM lacks do not.
     """
     from rescorer.formats.model_dir import load_model
-    from rescorer.metrics.perplexity import perplexity
+    from rescorer.model.perplexity import perplexity
 
     result = perplexity(load_model(model), read_noted(corpus, utt2conv=utt2conv, utt2spk=utt2spk))
     line = "perplexity {perplexity:.2f}, base LM {base_perplexity:.2f} ({tokens} tokens; {oovs} OOVs left out)"

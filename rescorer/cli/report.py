@@ -13,8 +13,8 @@ from rescorer.cli.scoring_options import scoring_options
 from rescorer.errors import InputError
 
 if TYPE_CHECKING:
+    from rescorer.lm.config import Context
     from rescorer.metrics.scoring_rules import ScoringRules
-    from rescorer.model.design import Context
     from rescorer.model.model import Weights
 
 log = logging.getLogger(__name__)

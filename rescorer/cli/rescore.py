@@ -20,7 +20,7 @@ from rescorer.errors import InputError, examples
 
 if TYPE_CHECKING:
     from rescorer.conversation.corpus import Corpus
-    from rescorer.model.design import Context
+    from rescorer.lm.config import Context
     from rescorer.rescoring.passes import Outcome
 
 log = logging.getLogger(__name__)

@@ -72,7 +72,7 @@ def train(
 
     units, loaded_tagger = None, None
     if pieces:
-        from rescorer.model.pieces import train_pieces
+        from rescorer.lm.pieces import train_pieces
 
         if pieces.isdigit() and base:
             raise InputError("new pieces cannot match a given base LM; give --pieces the LM's sentencepiece model")

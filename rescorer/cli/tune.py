@@ -9,8 +9,8 @@ from rescorer.cli.decode_options import CONTEXT, decode_options, lang_symbols, o
 from rescorer.cli.scoring_options import scoring_options
 
 if TYPE_CHECKING:
+    from rescorer.lm.config import Context
     from rescorer.metrics.scoring_rules import ScoringRules
-    from rescorer.model.design import Context
 
 
 @click.command()
@@ -34,7 +34,7 @@ def tune(
     from rescorer.formats.array_dir import check_replaceable
     from rescorer.formats.decodes import open_decode
     from rescorer.formats.model_dir import load_model, save_model
-    from rescorer.model.design import CONTEXTS
+    from rescorer.lm.config import CONTEXTS
     from rescorer.model.model import TERMS
     from rescorer.rescoring import tuning
 

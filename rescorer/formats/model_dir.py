@@ -10,14 +10,14 @@ import numpy as np
 
 from rescorer.formats.array_dir import load_array_dir, replacing, reporting_damage, write_array_dir
 from rescorer.formats.files import to_bytes
-from rescorer.model.act_schemes import Acts, ClusterActs, LabelActs, PositionActs
-from rescorer.model.act_words import ActWords
-from rescorer.model.adaptation import Prior
-from rescorer.model.design import Cache, Design
-from rescorer.model.embedding import Embedding
-from rescorer.model.mixture import Mixture
+from rescorer.lm.act_schemes import Acts, ClusterActs, LabelActs, PositionActs
+from rescorer.lm.config import Cache, ModelConfig
+from rescorer.lm.mixture import Mixture
+from rescorer.lm.neural import NeuralLM
+from rescorer.lm.ngram_index import NgramIndex
+from rescorer.lm.roller.act_words import ActWords
+from rescorer.lm.roller.map_em import Prior
 from rescorer.model.model import Calibration, Model, Weights
-from rescorer.model.ngram_index import NgramIndex
 from rescorer.model.soundness import check_sound
 from rescorer.ngram.backoff import BackoffLM
 
@@ -84,9 +84,9 @@ def _flatten(mixture: Mixture, arrays: Arrays) -> dict[str, Any]:
         }
     for context, gate in mixture.gates.items():
         arrays |= _named(f"gate.{context}", gate)
-    caches = [asdict(cache) | {"decay": _finite(cache.decay)} for cache in mixture.design.caches]
+    caches = [asdict(cache) | {"decay": _finite(cache.decay)} for cache in mixture.config.caches]
     return {
-        "design": asdict(mixture.design) | {"caches": caches},
+        "design": asdict(mixture.config) | {"caches": caches},
         "acts": acts,
         "strengths": None if mixture.strengths is None else mixture.strengths.tolist(),
         "priors": {c: {"mean": p.mean.tolist(), "strength": _finite(p.strength)} for c, p in mixture.priors.items()},
@@ -98,7 +98,7 @@ def _flatten(mixture: Mixture, arrays: Arrays) -> dict[str, Any]:
 def _mixture(saved: dict[str, Any], arrays: Arrays, base: BackoffLM, path: Path) -> Mixture:
     caches = tuple(Cache(**cache | {"decay": cache["decay"] or inf}) for cache in saved["design"]["caches"])
     mixture = Mixture(
-        Design(**saved["design"] | {"caches": caches}),
+        ModelConfig(**saved["design"] | {"caches": caches}),
         base,
         _acts(saved["acts"], arrays, base, path),
         strengths=None if saved["strengths"] is None else np.array(saved["strengths"], float),
@@ -106,12 +106,12 @@ def _mixture(saved: dict[str, Any], arrays: Arrays, base: BackoffLM, path: Path)
         gates={context: _under(f"gate.{context}", arrays) for context in saved["gates"]},
         influence=saved["influence"] and _mixture(saved["influence"], {}, base, path),
     )
-    if mixture.design.has_act_words:
+    if mixture.config.has_act_words:
         counts = arrays["act_words.counts"]
         mixture = replace(mixture, act_words=ActWords(NgramIndex(arrays["act_words.index"], len(counts) - 1), counts))
     if "rows" in arrays:
         mixture = replace(
-            mixture, embedding=Embedding(_under("embedding", arrays), arrays["rows"], arrays["rare_shares"])
+            mixture, embedding=NeuralLM(_under("embedding", arrays), arrays["rows"], arrays["rare_shares"])
         )
     return mixture
 
@@ -125,7 +125,7 @@ def _acts(saved: dict[str, Any], arrays: Arrays, base: BackoffLM, path: Path) ->
         case "clusters":
             return ClusterActs(arrays["clusters"])
     from rescorer.formats.tagger_dir import load_tagger
-    from rescorer.model.predicted_acts import PredictedActs
+    from rescorer.lm.predicted_acts import PredictedActs
 
     return PredictedActs(load_tagger(path / "tagger"), base.words)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from rescorer.jit import kernel
 from rescorer.lattice.lattices import END, EPSILON, Lattices
-from rescorer.lattice.paths import regrets
+from rescorer.lattice.paths import reduced_costs
 from rescorer.queries import START, Queries
 
 MOST_ARCS = 2_000_000  # in one expanded lattice, unless it came with more
@@ -39,14 +39,14 @@ class Expansion:
 
 def expand(lattices: Lattices, label: np.ndarray, cost: np.ndarray, limits: Limits) -> Expansion:
     """`label` is what the model reads on each arc, and `cost` is what the beam is measured in."""
-    regret, best_arc = regrets(lattices, cost)
+    reduced_cost, best_arc = reduced_costs(lattices, cost)
     capacity = 4 * len(label) + 4096
     while True:
         firsts = np.zeros((2, len(lattices) + 1), np.int32)
         states, histories, arcs, pending = np.empty(capacity, np.int32), *np.empty((3, 6, capacity), np.int32)
         tally = np.zeros(3, np.int64)
         if _expand(
-            lattices.first_state, lattices.first_arc, lattices.target, label, regret, best_arc,
+            lattices.first_state, lattices.first_arc, lattices.target, label, reduced_cost, best_arc,
             limits.words, limits.position, float(limits.beam),
             limits.arcs_per_word, limits.few_paths, limits.prune_trees,
             np.empty(len(best_arc)), np.empty(len(best_arc), np.int32), pending, np.empty(capacity, np.int64),
@@ -77,7 +77,7 @@ def expand(lattices: Lattices, label: np.ndarray, cost: np.ndarray, limits: Limi
 @kernel
 def _expand(
     first_state: np.ndarray, first_arc: np.ndarray, target: np.ndarray, label: np.ndarray,
-    regret: np.ndarray, best_arc: np.ndarray,
+    reduced_cost: np.ndarray, best_arc: np.ndarray,
     most_words: int, position: int, widest_beam: float, arcs_per_word: int, few_paths: int, prune_trees: bool,
     paths: np.ndarray, waiting: np.ndarray, pending: np.ndarray, signature: np.ndarray,
     slack: np.ndarray, table: np.ndarray,
@@ -142,7 +142,7 @@ def _expand(
                                 stem = (stem ^ (stem >> 29)) * _MIX + last[earlier] + 7
                                 earlier = parent[earlier]
                         for arc in range(first_arc[state], first_arc[state + 1]):
-                            behind = slack[split] + regret[arc]
+                            behind = slack[split] + reduced_cost[arc]
                             if behind > beam:
                                 pruned = True
                                 continue

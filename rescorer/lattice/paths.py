@@ -7,17 +7,17 @@ from rescorer.lattice.lattices import Lattices
 from rescorer.text import offsets_of
 
 
-def regrets(lattices: Lattices, cost: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def reduced_costs(lattices: Lattices, cost: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """What taking each arc adds to the cheapest way on from its source, and each state's arc that adds nothing."""
     states = len(lattices.first_arc) - 1
-    regret, best_arc = np.empty(len(cost)), np.empty(states, np.int32)
-    _regrets(lattices.first_arc, lattices.target, cost, np.zeros(states), regret, best_arc)
-    return regret, best_arc
+    reduced_cost, best_arc = np.empty(len(cost)), np.empty(states, np.int32)
+    _reduced_costs(lattices.first_arc, lattices.target, cost, np.zeros(states), reduced_cost, best_arc)
+    return reduced_cost, best_arc
 
 
 def best_paths(lattices: Lattices, cost: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The arcs of each lattice's cheapest path, back to back, and their offsets. The first wins a tie."""
-    _, best_arc = regrets(lattices, cost)
+    _, best_arc = reduced_costs(lattices, cost)
     arcs, lengths = np.empty(len(best_arc), np.int32), np.zeros(len(lattices), np.int64)
     _trace(lattices.first_state, lattices.target, best_arc, arcs, lengths)
     offsets = offsets_of(lengths)
@@ -45,22 +45,22 @@ def prefix_costs(lattices: Lattices, cost: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _regrets(
+def _reduced_costs(
     first_arc: np.ndarray,
     target: np.ndarray,
     cost: np.ndarray,
     onward: np.ndarray,
-    regret: np.ndarray,
+    reduced_cost: np.ndarray,
     best: np.ndarray,
 ) -> None:
     for state in range(len(best) - 1, -1, -1):
         best[state] = -1
         for arc in range(first_arc[state], first_arc[state + 1]):
-            regret[arc] = cost[arc] + onward[target[arc]]
-            if best[state] < 0 or regret[arc] < onward[state]:
-                best[state], onward[state] = arc, regret[arc]
+            reduced_cost[arc] = cost[arc] + onward[target[arc]]
+            if best[state] < 0 or reduced_cost[arc] < onward[state]:
+                best[state], onward[state] = arc, reduced_cost[arc]
         for arc in range(first_arc[state], first_arc[state + 1]):
-            regret[arc] = 0.0 if arc == best[state] else regret[arc] - onward[state]
+            reduced_cost[arc] = 0.0 if arc == best[state] else reduced_cost[arc] - onward[state]
 
 
 @kernel

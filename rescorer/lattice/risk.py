@@ -4,7 +4,7 @@ import numpy as np
 
 from rescorer.jit import kernel
 from rescorer.lattice.lattices import Lattices
-from rescorer.lattice.paths import prefix_costs, regrets
+from rescorer.lattice.paths import prefix_costs, reduced_costs
 from rescorer.text import Text
 
 MOST_CELLS = 50_000_000  # states times reference words; a lattice past this gets no risk, and so teaches nothing
@@ -25,7 +25,7 @@ def arc_risks(
     risk = np.zeros(len(cost))
     _risks(
         lattices.first_state, lattices.first_arc, lattices.target, word,
-        regrets(lattices, cost)[1], prefix_costs(lattices, cost), np.full(len(lattices.first_arc), np.inf),
+        reduced_costs(lattices, cost)[1], prefix_costs(lattices, cost), np.full(len(lattices.first_arc), np.inf),
         spelled.ids, spelled.offsets, references.ids, references.offsets, (~optional).astype(np.int32),
         table[0], table[1], np.empty(references.lengths.max(initial=0) + 1, np.int32), risk,
     )  # fmt: skip

@@ -1,1 +1,1 @@
-"""Perplexity, word error rate and significance."""
+"""Word error rate and significance."""

@@ -1,1 +1,1 @@
-"""The conversation model: its components, their mixture, and fitting."""
+"""A trained model: the conversation LM with its vocabulary and rescoring weights, and how it is trained."""

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rescorer.conversation.corpus import Corpus
-from rescorer.model.caches import SEATS
-from rescorer.model.listener import Listener
-from rescorer.model.mixture import STATICS, Mixture
+from rescorer.lm.caches import SPEAKER_SLOTS
+from rescorer.lm.mixture import STATICS, Mixture
+from rescorer.lm.schedule import Schedule
+from rescorer.lm.state import ConversationState
+from rescorer.lm.timeline import Timeline
 from rescorer.model.model import Model
-from rescorer.model.schedule import Schedule
-from rescorer.model.timeline import Timeline
 from rescorer.model.training import influence_mixture
 from rescorer.progress import progress
 from rescorer.queries import UNKNOWN, Queries
@@ -37,7 +37,7 @@ def influence(model: Model, corpus: Corpus) -> list[Influence]:
     """For each conversation. Only the model's base LM is used, so any kind of model will do."""
     mixture = influence_mixture(model.mixture.base)
     # How long a speaker's utterances are is no use of words.
-    mixture = replace(mixture, design=replace(mixture.design, sentence_ends=False))
+    mixture = replace(mixture, config=replace(mixture.config, sentence_ends=False))
     schedule = Schedule.of(corpus)
     conversations = zip(schedule.rows, schedule.transcripts(model.tokens(corpus.transcripts), None), strict=True)
     results = []
@@ -65,15 +65,15 @@ def _seated(timeline: Timeline, names: list[str]) -> tuple[Timeline, list[str]]:
     """Where there are more speakers than caches, those who say least count as one."""
     speaker = timeline.who["speaker"]
     words = np.bincount(speaker, timeline.heard.lengths)
-    quiet = np.isin(speaker, np.argsort(-words, kind="stable")[SEATS - 1 :]) & (len(words) > SEATS)
-    _, first, seat = np.unique(np.where(quiet, -1, speaker), return_index=True, return_inverse=True)
+    quiet = np.isin(speaker, np.argsort(-words, kind="stable")[SPEAKER_SLOTS - 1 :]) & (len(words) > SPEAKER_SLOTS)
+    _, first, slot = np.unique(np.where(quiet, -1, speaker), return_index=True, return_inverse=True)
     who = timeline.who.copy()
-    who["speaker"] = first.argsort().argsort()[seat]
+    who["speaker"] = first.argsort().argsort()[slot]
     return Timeline(who, timeline.heard), [THE_REST if quiet[row] else names[row] for row in np.sort(first)]
 
 
 def _shares(mixture: Mixture, timeline: Timeline, said: Queries, speakers: int) -> tuple[np.ndarray, np.ndarray]:
-    seen = Listener(mixture, "past", timeline).observe(np.arange(len(timeline)), said)
+    seen = ConversationState(mixture, "past", timeline).observe(np.arange(len(timeline)), said)
     components = mixture.probabilities(seen)
     # A thin cache leans on the base LM. What it predicts in that way was not taken from its speaker.
     repeated = mixture.probabilities(replace(seen, base_cost=np.full_like(seen.base_cost, np.inf)))[:, STATICS:]

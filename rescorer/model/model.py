@@ -6,11 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from rescorer.conversation.corpus import Corpus
-from rescorer.model.act_schemes import LabelActs, PositionActs
-from rescorer.model.design import Context
-from rescorer.model.mixture import Mixture
-from rescorer.model.schedule import Schedule
-from rescorer.model.spelling import Spelling, Vocabulary
+from rescorer.lm.act_schemes import LabelActs, PositionActs
+from rescorer.lm.config import Context
+from rescorer.lm.mixture import Mixture
+from rescorer.lm.schedule import Schedule
+from rescorer.lm.tokeniser import Tokeniser, Vocabulary
 from rescorer.text import Text
 
 
@@ -60,20 +60,20 @@ class Model:
         return self.mixture.acts.labels if isinstance(self.mixture.acts, LabelActs) else None
 
     def describe(self) -> str:
-        mixture, design = self.mixture, self.mixture.design
+        mixture, config = self.mixture, self.mixture.config
         parts = [
-            f"kind {design.kind}",
+            f"kind {config.kind}",
             f"a {mixture.base.order}-gram of {mixture.vocabulary_size} {'pieces' if self.pieces else 'words'}",
         ]
-        if design.caches:
-            parts.append(f"caches of order {design.order} and tau {design.tau}")
-        if design.has_acts:
+        if config.caches:
+            parts.append(f"caches of order {config.order} and tau {config.tau}")
+        if config.has_acts:
             border = f" with border {mixture.acts.border}" if isinstance(mixture.acts, PositionActs) else ""
             parts.append(f"{mixture.acts.count} acts{border}")
         return ", ".join(parts)
 
     def tokens(self, text: Text) -> Text:
-        return Text(self.mixture.base.words, *Spelling(self.vocabulary.spell).of_text(text))
+        return Text(self.mixture.base.words, *Tokeniser(self.vocabulary.spell).of_text(text))
 
     def schedule(self, corpus: Corpus) -> Schedule:
         return Schedule.of(corpus, self.labels)

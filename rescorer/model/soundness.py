@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from rescorer.learning import Parameters
-from rescorer.model import embedding as network
-from rescorer.model.act_schemes import ClusterActs, LabelActs
-from rescorer.model.caches import layout_of
-from rescorer.model.design import CONTEXTS
-from rescorer.model.gate import gate_shapes
-from rescorer.model.mixture import STATICS, Mixture
+from rescorer.lm import neural as network
+from rescorer.lm.act_schemes import ClusterActs, LabelActs
+from rescorer.lm.caches import layout_of
+from rescorer.lm.config import CONTEXTS
+from rescorer.lm.gate import gate_shapes
+from rescorer.lm.mixture import STATICS, Mixture
+from rescorer.lm.timeline import WHO, Timeline
+from rescorer.lm.word_features import feature_count
 from rescorer.model.model import TERMS, Model
-from rescorer.model.timeline import WHO, Timeline
-from rescorer.model.word_features import feature_count
+from rescorer.nn.optimiser import Parameters
 from rescorer.queries import START, UNKNOWN
 
 MOST_ACTS = 1024
@@ -20,11 +20,11 @@ MOST_ACTS = 1024
 def check_sound(model: Model) -> None:
     mixture = model.mixture
     _check_mixture(mixture)
-    _require(not mixture.design.caches or set(mixture.gates or mixture.priors) <= set(CONTEXTS), "contexts")
+    _require(not mixture.config.caches or set(mixture.gates or mixture.priors) <= set(CONTEXTS), "contexts")
     if mixture.influence:
         _check_mixture(mixture.influence)
-        design = mixture.influence.design
-        _require(design.kind == "i" and design.order == len(design.caches) == 1, "the influence model")
+        config = mixture.influence.config
+        _require(config.kind == "i" and config.order == len(config.caches) == 1, "the influence model")
     for weights in model.tuned.values():
         numbers = [getattr(weights, term) for term in TERMS]
         _require(np.isfinite([*numbers, *vars(weights.first_pass).values(), *weights.extra.values()]).all(), "weights")
@@ -53,14 +53,14 @@ def check_memory(mixture: Mixture, timeline: Timeline, token_act: np.ndarray, sp
 
 
 def _check_mixture(mixture: Mixture) -> None:
-    design, words, components = mixture.design, len(mixture.base.words), len(mixture.component_names)
-    _require((layout_of(design, 1).feeds[:, -1, 0] < 0).all(), "caches")
+    config, words, components = mixture.config, len(mixture.base.words), len(mixture.component_names)
+    _require((layout_of(config, 1).feeds[:, -1, 0] < 0).all(), "caches")
     if isinstance(mixture.acts, ClusterActs):
         _check_indices(mixture.acts.table, (ClusterActs.PLACES, words + 2), MOST_ACTS, "clusters")
     _require(mixture.acts.count <= MOST_ACTS and 0 <= mixture.acts.position < 2**20, "acts")
     if mixture.strengths is not None:
-        _require(mixture.strengths.shape == (design.order, 2) and (mixture.strengths > 0).all(), "strengths")
-    _require(not design.caches or bool(mixture.gates if design.gated else mixture.priors), "mixture weights")
+        _require(mixture.strengths.shape == (config.order, 2) and (mixture.strengths > 0).all(), "strengths")
+    _require(not config.caches or bool(mixture.gates if config.gated else mixture.priors), "mixture weights")
     for prior in mixture.priors.values():
         sound = prior.mean.shape == (components, 2) and (prior.mean >= 0).all() and 0 < prior.mean[0, 0] <= 1
         _require(sound and prior.strength > 0, "priors")
@@ -76,7 +76,7 @@ def _check_mixture(mixture: Mixture) -> None:
         _check_arrays({"rare shares": embedding.log_share}, {"rare shares": (words + 2,)})
         _check_indices(embedding.row_of, (words + 2,), rows, "embedding rows")
     for gate in mixture.gates.values():
-        _require(all(cache.speakers != "each" for cache in design.caches), "caches")
+        _require(all(cache.speakers != "each" for cache in config.caches), "caches")
         _check_arrays(gate, gate_shapes(STATICS, components - STATICS, size))
 
 

@@ -9,19 +9,19 @@ import numpy as np
 
 from rescorer.conversation.corpus import Corpus
 from rescorer.errors import InputError
-from rescorer.model.act_clustering import cluster_acts
-from rescorer.model.act_schemes import Acts, LabelActs, PositionActs
-from rescorer.model.act_words import ActWords
-from rescorer.model.design import CACHES, CONTEXTS, Context, Design
-from rescorer.model.embedding import CONTEXT_WORDS, Embedding
-from rescorer.model.fitting import Example, HeldOut, fit_weights, flat_prior, misheard
+from rescorer.lm.act_clustering import cluster_acts
+from rescorer.lm.act_schemes import Acts, LabelActs, PositionActs
+from rescorer.lm.config import CACHES, CONTEXTS, Context, ModelConfig
+from rescorer.lm.fitting import Example, HeldOut, fit_weights, flat_prior, misheard
+from rescorer.lm.mixture import Mixture
+from rescorer.lm.neural import CONTEXT_WORDS, NeuralLM
+from rescorer.lm.ngram_index import HIGHEST_ORDER
+from rescorer.lm.roller.act_words import ActWords
+from rescorer.lm.schedule import Schedule
+from rescorer.lm.timeline import LONGEST_TURN, ExpectedCounts, TurnFeatures
+from rescorer.lm.tokeniser import unified
 from rescorer.model.held_out import check_unseen, hold_out, sample
-from rescorer.model.mixture import Mixture
 from rescorer.model.model import Model
-from rescorer.model.ngram_index import HIGHEST_ORDER
-from rescorer.model.schedule import Schedule
-from rescorer.model.spelling import unified
-from rescorer.model.timeline import LONGEST_TURN, Heard, Situations
 from rescorer.ngram.backoff import BackoffLM
 from rescorer.ngram.kneser_ney import estimate
 from rescorer.progress import progress
@@ -64,7 +64,7 @@ def train(
     base: BackoffLM | None = None,
     pieces: bytes | None = None,
     tagger: "Tagger | None" = None,
-    embedding: Embedding | None = None,
+    embedding: NeuralLM | None = None,
 ) -> Model:
     """Without `base`, a Kneser-Ney LM is estimated. Without `dev`, conversations are held out of `corpus`.
 
@@ -73,18 +73,18 @@ def train(
     for name, each in (("training", corpus), ("dev", dev)):
         if each is not None and not len(each.transcripts.ids):
             raise InputError(f"the {name} corpus has no words; give transcripts")
-    design = _design(options)
+    config = _config(options)
     if options.kind == "base":
-        mixture = Mixture(design, base or _estimate(corpus.transcripts, options.order, pieces), PositionActs(0))
+        mixture = Mixture(config, base or _estimate(corpus.transcripts, options.order, pieces), PositionActs(0))
         return Model(mixture, base is not None, pieces)
 
     fitted_on, held_out = (corpus, dev) if dev is not None else hold_out(corpus)
     labels = None
-    if options.acts == "labels" and design.has_acts:
+    if options.acts == "labels" and config.has_acts:
         names = [corpus.act.names[i] for i in np.unique(corpus.act.ids)] if corpus.act else []
         labels = sorted({name.casefold() for name in names})
     lm = base or _estimate(fitted_on.transcripts, options.order, pieces, corpus.transcripts)
-    model = Model(Mixture(design, lm, PositionActs(0)), base is not None, pieces)
+    model = Model(Mixture(config, lm, PositionActs(0)), base is not None, pieces)
     check_unseen(model, fitted_on, held_out, given=dev is not None)
 
     random = np.random.default_rng(options.seed)
@@ -96,8 +96,8 @@ def train(
         )
     ]
     text = _TrainingText(model, fitted_on, labels)
-    schemes = _act_schemes(options, design, text, labels, tagger)
-    if design.gated:
+    schemes = _act_schemes(options, config, text, labels, tagger)
+    if config.gated:
         mixture = _gated(replace(model.mixture, embedding=embedding), options, text, schemes, examples, random)
     else:
         mixture = _paper(model.mixture, options, text, schemes, examples)
@@ -110,11 +110,13 @@ def train(
 
 def influence_mixture(base: BackoffLM) -> Mixture:
     """The paper's model I over a base LM, with a prior to start from."""
-    mixture = Mixture(Design("i", CACHES["i"], 1, PAPER_TAU), base, PositionActs(0), strengths=np.full((1, 2), 10.0))
+    mixture = Mixture(
+        ModelConfig("i", CACHES["i"], 1, PAPER_TAU), base, PositionActs(0), strengths=np.full((1, 2), 10.0)
+    )
     return replace(mixture, priors={"past": flat_prior(mixture, 100)})
 
 
-def _design(options: Options) -> Design:
+def _config(options: Options) -> ModelConfig:
     caches = CACHES[options.kind]
     if options.kind == "full":
         dropped = {"acts": lambda c: c.by_act, "own_words": lambda c: c.speakers == "utterance"}
@@ -123,7 +125,7 @@ def _design(options: Options) -> Design:
         raise InputError(f"--kind {options.kind} has no such part to leave out; choose another kind")
     order = 1 if "ngram_caches" in options.without else min(options.order, HIGHEST_ORDER)
     tau = options.tau or (FULL_TAU if options.kind == "full" else PAPER_TAU if options.order == 1 else TAUS[-2])
-    return Design(
+    return ModelConfig(
         options.kind, caches, order, tau, options.beta, "own_words" not in options.without, options.sentence_ends
     )
 
@@ -131,7 +133,7 @@ def _design(options: Options) -> Design:
 def _estimate(text: Text, order: int, pieces: bytes | None, vocabulary: Text | None = None) -> BackoffLM:
     """Texts with the same `vocabulary` give LMs with the same word ids."""
     if pieces is not None:
-        from rescorer.model.pieces import in_pieces
+        from rescorer.lm.pieces import in_pieces
 
         text = in_pieces(text, pieces)
     else:
@@ -151,32 +153,28 @@ class _TrainingText:
         end = model.mixture.end
         timelines = [each for each, _ in Schedule.of(corpus, labels).transcripts(model.tokens(corpus.transcripts), end)]
         self.vocabulary = model.mixture.base.words
-        self.heard = Heard.join([each.heard for each in timelines])
-        self.situations = Situations.join(
-            [each.situations(np.arange(len(each)), CONTEXT_WORDS, True) for each in timelines]
-        )
+        self.heard = ExpectedCounts.join([each.heard for each in timelines])
+        self.turns = TurnFeatures.join([each.turns(np.arange(len(each)), CONTEXT_WORDS, True) for each in timelines])
         self.sentences = Queries.of_sentences(self.heard.words, self.heard.first_word, end)
 
 
 def _act_schemes(
-    options: Options, design: Design, text: _TrainingText, labels: list[str] | None, tagger: "Tagger | None"
+    options: Options, config: ModelConfig, text: _TrainingText, labels: list[str] | None, tagger: "Tagger | None"
 ) -> list[Acts]:
     """The schemes to choose from."""
-    if not design.has_acts:
+    if not config.has_acts:
         return [PositionActs(0)]
     if labels is not None:
         return [LabelActs(labels)]
     if options.acts == "predicted":
-        from rescorer.model.predicted_acts import PredictedActs
+        from rescorer.lm.predicted_acts import PredictedActs
 
         if tagger is None:
             raise InputError("--acts predicted needs a tagger; make one with `rescorer acts train`, and give --tagger")
         return [PredictedActs(tagger, text.vocabulary)]
     if options.acts == "clusters":
         found = list(
-            cluster_acts(
-                text.sentences, text.situations, len(text.vocabulary), options.clusters or MOST_CLUSTERS
-            ).values()
+            cluster_acts(text.sentences, text.turns, len(text.vocabulary), options.clusters or MOST_CLUSTERS).values()
         )
         return [*found[-1:]] if options.clusters else [*found]
     if options.border is not None and not 0 < options.border <= LONGEST_TURN:
@@ -190,19 +188,19 @@ def _gated(
 ) -> Mixture:  # fmt: skip
     acts = schemes[0]
     if len(schemes) > 1:  # a gate for each would take too long, so two plain caches stand in
-        design = replace(mixture.design, kind="cc", caches=CACHES["cc2"], order=1)
-        plain = replace(mixture, design=design, embedding=None, strengths=np.full((1, 2), 30.0))
+        config = replace(mixture.config, kind="cc", caches=CACHES["cc2"], order=1)
+        plain = replace(mixture, config=config, embedding=None, strengths=np.full((1, 2), 30.0))
         acts = _likeliest((replace(plain, acts=each) for each in schemes), examples).acts
-    mixture = replace(mixture, acts=acts, strengths=np.full((mixture.design.order, 2), 1e-6))
+    mixture = replace(mixture, acts=acts, strengths=np.full((mixture.config.order, 2), 1e-6))
     if "influence" not in options.without:
         mixture = replace(mixture, influence=fit_weights(influence_mixture(mixture.base), "past", examples, random))
     if "embedding" not in options.without and not mixture.embedding:
-        from rescorer.model.embedding_training import train_embedding
+        from rescorer.lm.neural_training import train_neural_lm
 
         labels = mixture.acts.count if isinstance(mixture.acts, LabelActs) else 0
         mixture = replace(
             mixture,
-            embedding=train_embedding(text.sentences, text.situations, mixture.base, labels, options.epochs, random),
+            embedding=train_neural_lm(text.sentences, text.turns, mixture.base, labels, options.epochs, random),
         )
     return mixture
 
@@ -211,16 +209,16 @@ def _paper(
     mixture: Mixture, options: Options, text: _TrainingText, schemes: list[Acts], examples: list[Example]
 ) -> Mixture:
     """Choose the acts, then the smoothing, then tau, each by the likelihood of the held-out words."""
-    design = mixture.design
+    config = mixture.config
     if options.order > 1:
-        mixture = replace(mixture, strengths=np.array([[30.0, 30], [10, 30], [3, 10]])[: design.order])
+        mixture = replace(mixture, strengths=np.array([[30.0, 30], [10, 30], [3, 10]])[: config.order])
 
     def with_acts(acts: Acts) -> Mixture:
-        if not design.has_act_words:
+        if not config.has_act_words:
             return replace(mixture, acts=acts)
-        token_act = acts.of_tokens(text.heard, text.situations)
+        token_act = acts.of_tokens(text.heard, text.turns)
         return replace(
-            mixture, acts=acts, act_words=ActWords.estimate(text.heard.trigram, token_act, acts.count, design.order)
+            mixture, acts=acts, act_words=ActWords.estimate(text.heard.trigram, token_act, acts.count, config.order)
         )
 
     mixture = _likeliest(map(with_acts, schemes), examples) if len(schemes) > 1 else with_acts(schemes[0])
@@ -228,7 +226,7 @@ def _paper(
         held_out = HeldOut(mixture, "past", examples)
         mixture = replace(held_out.fit_smoothing(held_out.fit_mean(mixture))[0], priors={})
         if options.tau is None:
-            mixture = _likeliest((replace(mixture, design=replace(design, tau=tau)) for tau in TAUS), examples)
+            mixture = _likeliest((replace(mixture, config=replace(config, tau=tau)) for tau in TAUS), examples)
     return mixture
 
 

@@ -6,13 +6,13 @@ import numpy as np
 
 from rescorer.lattice.expand import Expansion
 from rescorer.lattice.lattices import EPSILON, Lattices
-from rescorer.model.design import Cache
-from rescorer.model.listener import Scores
-from rescorer.model.mixture import BASE, Mixture
+from rescorer.lm.config import Cache
+from rescorer.lm.mixture import BASE, Mixture
+from rescorer.lm.state import Scores
 from rescorer.model.model import Weights
 from rescorer.queries import Queries
-from rescorer.rescoring.reading import Readable
 from rescorer.rescoring.scorer import Audience, Scorer
+from rescorer.rescoring.tokenising import TokenisedLattices
 
 OLD_LM, BASE_LM, GRAPH = "old LM removed", "base LM", "graph cost reweighted"
 _SPEAKERS = {"everyone": "shared", "each": "per-speaker", "own": "own", "others": "others'", "utterance": "utterance"}
@@ -31,7 +31,7 @@ def common_scale(weights: Weights, lattices: Lattices) -> float:
 
 def arc_causes(
     scorer: Scorer,
-    readable: Readable,
+    tokenised: TokenisedLattices,
     expansion: Expansion,
     audience: Audience,
     weights: Weights,
@@ -44,13 +44,13 @@ def arc_causes(
     asked = np.zeros(len(expansion.origin), bool)
     asked[expansion.query_arc] = True
     query = expansion.query_arc.searchsorted(arcs[asked[arcs]])
-    terms = scorer.terms(readable, expansion, audience, None if weights.features is None else weights.features[None])
+    terms = scorer.terms(tokenised, expansion, audience, None if weights.features is None else weights.features[None])
     of_queries = defaultdict(
         lambda: np.zeros(len(query)),
         {OLD_LM: -weights.old * terms.old[query], BASE_LM: weights.base * terms.base[query]},
     )
-    if mixture.design.caches:
-        tokens = readable.spelling.of_queries(expansion.queries, mixture.base.eos)[0]
+    if mixture.config.caches:
+        tokens = tokenised.spelling.of_queries(expansion.queries, mixture.base.eos)[0]
         wanted = np.isin(np.arange(len(tokens)), expansion.lattices.arc_offsets.searchsorted(arcs, "right") - 1)
         for name, share in _conversation_shares(mixture, tokens, audience, wanted).items():
             of_queries[name] += weights.conversation * terms.per_query(share)[query]
@@ -59,16 +59,16 @@ def arc_causes(
     if weights.word_bias is not None:
         of_queries["word biases"] = terms.per_query(weights.word_bias[terms.token])[query]
 
-    scale, origin = common_scale(weights, readable.lattices), expansion.origin[arcs]
+    scale, origin = common_scale(weights, tokenised.lattices), expansion.origin[arcs]
     causes = {name: np.zeros(len(arcs)) for name in of_queries}
     for name, values in of_queries.items():
         causes[name][asked[arcs]] = scale * values
-    causes[GRAPH] = round(scale * weights.graph - 1, 12) * readable.lattices.graph[origin]
-    causes["penalty"] = (scale * weights.penalty - first_pass.penalty) * (readable.word[origin] > EPSILON)
+    causes[GRAPH] = round(scale * weights.graph - 1, 12) * tokenised.lattices.graph[origin]
+    causes["penalty"] = (scale * weights.penalty - first_pass.penalty) * (tokenised.word[origin] > EPSILON)
     if acoustic := round(scale * weights.acoustic_scale - first_pass.acoustic_scale, 12):
-        causes["acoustic scale"] = acoustic * readable.lattices.acoustic[origin]
+        causes["acoustic scale"] = acoustic * tokenised.lattices.acoustic[origin]
     for column, name in enumerate(extra_names):
-        causes[f"extra cost {name}"] = scale * weights.extra.get(name, 0.0) * readable.extra[origin, column]
+        causes[f"extra cost {name}"] = scale * weights.extra.get(name, 0.0) * tokenised.extra[origin, column]
     return causes
 
 
@@ -91,15 +91,15 @@ def _conversation_shares(
     mixture: Mixture, tokens: Queries, audience: Audience, wanted: np.ndarray
 ) -> dict[str, np.ndarray]:
     """For each query of the `wanted` utterances. A cache's n-gram orders count as one cause."""
-    counted = [_cache_name(cache) for cache in mixture.design.caches] + ["act words"] * mixture.design.has_act_words
+    counted = [_cache_name(cache) for cache in mixture.config.caches] + ["act words"] * mixture.config.has_act_words
     names = [BASE_LM, "embedding" if mixture.embedding else "uniform", *counted]
-    cause_of_component = np.r_[0, 1, np.tile(np.arange(2, len(names)), mixture.design.order)]
+    cause_of_component = np.r_[0, 1, np.tile(np.arange(2, len(names)), mixture.config.order)]
     shares = np.zeros((len(names), len(tokens.word)))
-    for listener, utterances, now in audience():
-        grouping = np.eye(len(names))[cause_of_component[listener.columns.component]]
+    for state, utterances, now in audience():
+        grouping = np.eye(len(names))[cause_of_component[state.columns.component]]
         utterances, now = utterances[wanted[utterances]], now[wanted[utterances]]
-        for part, chunk, source in listener.chunks(tokens, utterances) if len(utterances) else ():
-            shares[:, source] = (column_shares(listener.score(now[part], chunk)) @ grouping).T
+        for part, chunk, source in state.chunks(tokens, utterances) if len(utterances) else ():
+            shares[:, source] = (column_shares(state.score(now[part], chunk)) @ grouping).T
     return dict(zip(names, shares, strict=True))
 
 

@@ -11,8 +11,8 @@ from rescorer.progress import progress
 from rescorer.report.causes import BASE_LM, GRAPH, OLD_LM, arc_causes, common_scale
 from rescorer.rescoring.conversations import gather
 from rescorer.rescoring.passes import Passes
-from rescorer.rescoring.reading import sentence, words_on
 from rescorer.rescoring.scorer import Audience, input_costs
+from rescorer.rescoring.tokenising import sentence, words_on
 from rescorer.text import Text
 
 
@@ -51,11 +51,11 @@ def decisions(passes: Passes) -> Iterator[Decision]:
 
 def _of_batch(passes: Passes, batch: Batch, audience: Audience) -> list[Decision]:
     scorer, weights, extra_names = passes.scorer, passes.weights, passes.decode.extra_names
-    readable = scorer.reader.read(batch.lattices, batch.symbols, batch.extra)
-    rescored, expansion = scorer.rescore(readable, audience, weights, extra_names)
+    tokenised = scorer.reader.read(batch.lattices, batch.symbols, batch.extra)
+    rescored, expansion = scorer.rescore(tokenised, audience, weights, extra_names)
     lattices = rescored.lattices
     # Both paths are taken in the expanded lattices: the beam is measured from the input's best, so that is still there.
-    old_cost = input_costs(readable, weights.first_pass)[expansion.origin]
+    old_cost = input_costs(tokenised, weights.first_pass)[expansion.origin]
     new_cost = lattices.graph + rescored.acoustic_scale * lattices.acoustic
     old_paths, new_paths = (Text([], *best_paths(lattices, cost)) for cost in (old_cost, new_cost))
     before, after = (
@@ -74,8 +74,8 @@ def _of_batch(passes: Passes, batch: Batch, audience: Audience) -> list[Decision
         """Of each winner over its loser, from a cost for each of `arcs`."""
         return np.subtract(*np.add.reduceat(cost, starts).reshape(2, -1)).tolist()
 
-    causes = arc_causes(scorer, readable, expansion, audience, weights, extra_names, arcs)
-    leads = -old_cost[arcs] / weights.first_pass.scale, new_cost[arcs] * common_scale(weights, readable.lattices)
+    causes = arc_causes(scorer, tokenised, expansion, audience, weights, extra_names, arcs)
+    leads = -old_cost[arcs] / weights.first_pass.scale, new_cost[arcs] * common_scale(weights, tokenised.lattices)
     savings = map(saving, (*leads, *causes.values()))
     for index, old_lead, new_lead, *gains in zip(changed.tolist(), *savings, strict=True):
         by_cause = dict(zip(causes, gains, strict=True))

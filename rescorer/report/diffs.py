@@ -6,7 +6,7 @@ from typing import NamedTuple
 from rescorer.metrics.wer import _closest_reading, align_plain
 
 
-class Column(NamedTuple):
+class AlignedWord(NamedTuple):
     """Each hypothesis's word, and the reference word that it is scored against; "" is none.
 
     The two reference words differ only where the reference has optional words or choices.
@@ -18,18 +18,20 @@ class Column(NamedTuple):
     after: str
 
 
-def diff(reference: Sequence[str], before: Sequence[str], after: Sequence[str], characters: bool) -> list[Column]:
+def diff(reference: Sequence[str], before: Sequence[str], after: Sequence[str], characters: bool) -> list[AlignedWord]:
     """Each hypothesis is aligned with the reference as it is for counting errors, and the alignments are merged."""
     first, second = (align_plain(*_closest_reading(reference, heard, characters)[:2]) for heard in (before, after))
     readings = align_plain(*([said for said, _ in pairs if said] for pairs in (first, second)))
     first, second = first[::-1], second[::-1]  # as stacks
 
-    def insertions() -> list[Column]:
-        return [Column("", old, "", new) for old, new in align_plain(_pop_inserted(first), _pop_inserted(second))]
+    def insertions() -> list[AlignedWord]:
+        return [AlignedWord("", old, "", new) for old, new in align_plain(_pop_inserted(first), _pop_inserted(second))]
 
     columns = insertions()
     for in_first, in_second in readings:
-        columns.append(Column(*(first.pop() if in_first else ("", "")), *(second.pop() if in_second else ("", ""))))
+        columns.append(
+            AlignedWord(*(first.pop() if in_first else ("", "")), *(second.pop() if in_second else ("", "")))
+        )
         columns += insertions()
     return columns
 

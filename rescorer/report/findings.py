@@ -11,13 +11,13 @@ from rescorer.conversation.marks import scored_rows
 from rescorer.errors import InputError, examples
 from rescorer.metrics.bootstrap import Comparison, paired_bootstrap
 from rescorer.metrics.pairing import pair_by_id
-from rescorer.metrics.perplexity import likelihood
 from rescorer.metrics.scoring_rules import ScoringRules
 from rescorer.metrics.wer import ErrorCounts, error_counts
 from rescorer.model.influence import Influence, influence
 from rescorer.model.model import Model
+from rescorer.model.perplexity import likelihood
 from rescorer.report.changes import Decision
-from rescorer.report.diffs import Column, diff
+from rescorer.report.diffs import AlignedWord, diff
 from rescorer.text import Text
 
 log = logging.getLogger(__name__)
@@ -38,7 +38,7 @@ class Change:
     conversation: str
     speaker: str
     errors: tuple[int, int] | None  # before and after; None where the reference does not count
-    columns: list[Column]
+    columns: list[AlignedWord]
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from string import Template
 
 from rescorer.metrics.wer import ErrorCounts
 from rescorer.model.influence import Influence
-from rescorer.report.diffs import Column
+from rescorer.report.diffs import AlignedWord
 from rescorer.report.findings import Change, Figures, Findings
 
 DOCTYPE = "<!doctype html>"
@@ -182,5 +182,5 @@ def _changes_json(changes: list[Change], space: str) -> str:
     return text.replace("<", "\\u003c")  # so that no word can end the script element, or open a comment in it
 
 
-def _shows_change(columns: list[Column]) -> bool:
+def _shows_change(columns: list[AlignedWord]) -> bool:
     return any(column.before != column.after for column in columns)

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from rescorer.lattice.paths import best_paths, posteriors, regrets
+from rescorer.lattice.paths import best_paths, posteriors, reduced_costs
 from rescorer.model.model import Calibration
-from rescorer.rescoring.reading import Readable
 from rescorer.rescoring.scorer import input_costs
+from rescorer.rescoring.tokenising import TokenisedLattices
 
 Risks = Callable[[np.ndarray], np.ndarray]  # from a batch's arc costs to its arc risks
 
@@ -17,19 +17,19 @@ _CLEAR_GAIN = 2.0  # a change must save this many times the square root of the e
 _FACTORS, _PENALTY_STEPS = (0.6, 0.8, 1.0, 1.25, 1.6), (-1.2, -0.5, 0.0, 0.5, 1.2)
 
 
-def calibrate(batches: Sequence[tuple[Readable, Risks]], start: Calibration, has_scale: bool) -> Calibration:
+def calibrate(batches: Sequence[tuple[TokenisedLattices, Risks]], start: Calibration, has_scale: bool) -> Calibration:
     """The acoustic scale and penalty with the fewest errors, and the scale that makes posteriors honest.
 
     The acoustic scale moves only with `has_scale`.
     """
     current = start
     for _ in range(2):  # risks are most exact near the best paths that they were measured from
-        risks = [risks_of(input_costs(readable, current)) for readable, risks_of in batches]
+        risks = [risks_of(input_costs(tokenised, current)) for tokenised, risks_of in batches]
 
         def errors(calibration: Calibration, risks: list[np.ndarray] = risks) -> np.ndarray:
             found = []
-            for (readable, _), risk in zip(batches, risks, strict=True):
-                arcs, offsets = best_paths(readable.lattices, input_costs(readable, calibration))
+            for (tokenised, _), risk in zip(batches, risks, strict=True):
+                arcs, offsets = best_paths(tokenised.lattices, input_costs(tokenised, calibration))
                 found.append(np.diff(np.append(0, risk[arcs].cumsum())[offsets]))
             return np.concatenate(found)
 
@@ -61,9 +61,11 @@ def _fewest(
     return others[best] if clearly_fewer(counted[best], errors(current)) else current
 
 
-def _honest_scale(batches: Sequence[tuple[Readable, Risks]], risks: list[np.ndarray], current: Calibration) -> float:
+def _honest_scale(
+    batches: Sequence[tuple[TokenisedLattices, Risks]], risks: list[np.ndarray], current: Calibration
+) -> float:
     """The scale at which the paths with few errors are likeliest, by bisection on the sign of the slope."""
-    costs = [regrets(r.lattices, input_costs(r, replace(current, scale=1.0)))[0] for r, _ in batches]
+    costs = [reduced_costs(r.lattices, input_costs(r, replace(current, scale=1.0)))[0] for r, _ in batches]
     detours = np.concatenate([cost[cost > 0] for cost in costs])
     if len(detours) < 100 or not any(risk.any() for risk in risks):
         return current.scale

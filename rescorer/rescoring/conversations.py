@@ -8,11 +8,11 @@ import numpy as np
 
 from rescorer.conversation.corpus import Corpus
 from rescorer.errors import InputError, examples
-from rescorer.model.design import Context
-from rescorer.model.listener import Listener
-from rescorer.model.mixture import Mixture
+from rescorer.lm.config import Context
+from rescorer.lm.mixture import Mixture
+from rescorer.lm.state import ConversationState
+from rescorer.lm.timeline import ExpectedCounts, Timeline
 from rescorer.model.model import Model
-from rescorer.model.timeline import Heard, Timeline
 from rescorer.rescoring.scorer import Audience
 
 
@@ -21,11 +21,11 @@ class Counts:
     """The first pass over some utterances of one conversation."""
 
     rows: np.ndarray  # in the corpus
-    heard: Heard
+    heard: ExpectedCounts
 
     @classmethod
     def join(cls, parts: Sequence["Counts"]) -> "Counts":
-        return cls(np.concatenate([part.rows for part in parts]), Heard.join([part.heard for part in parts]))
+        return cls(np.concatenate([part.rows for part in parts]), ExpectedCounts.join([part.heard for part in parts]))
 
 
 CountsOf = Callable[[int], list[Counts]]  # all that there is for a conversation
@@ -61,7 +61,7 @@ class Conversations:
         for members in np.split(order, np.flatnonzero(np.diff(conversation[order])) + 1) if len(rows) else ():
             yield int(conversation[members[0]]), members
 
-    def split(self, rows: np.ndarray, heard: Heard) -> list[tuple[int, Counts]]:
+    def split(self, rows: np.ndarray, heard: ExpectedCounts) -> list[tuple[int, Counts]]:
         return [
             (conversation, Counts(rows[members], heard.take(members))) for conversation, members in self.groups(rows)
         ]
@@ -69,7 +69,7 @@ class Conversations:
     def timeline(self, conversation: int, parts: list[Counts]) -> Timeline:
         """Of several microphones' copies the first counts. An utterance that was not decoded has no words."""
         who = self.schedule.who[conversation]
-        counts = Counts.join([*parts, Counts(np.zeros(0, np.int64), Heard.nothing(1))])
+        counts = Counts.join([*parts, Counts(np.zeros(0, np.int64), ExpectedCounts.nothing(1))])
         order = np.lexsort((counts.rows, counts.heard.sizes[:-1] == 0))[::-1]
         source = np.full(len(who), len(counts.rows))
         source[self.schedule.place[counts.rows[order]]] = order  # the last assignment to a place stands
@@ -77,17 +77,17 @@ class Conversations:
 
     def audiences(self, mixture: Mixture, context: Context, counts_of: CountsOf) -> Callable[[np.ndarray], Audience]:
         """Gives the audience of each batch's rows. A conversation's listener serves on while batches stay in it."""
-        latest: dict[int, Listener] = {}
+        latest: dict[int, ConversationState] = {}
 
-        def listen(rows: np.ndarray) -> Iterator[tuple[Listener, np.ndarray, np.ndarray]]:
+        def listen(rows: np.ndarray) -> Iterator[tuple[ConversationState, np.ndarray, np.ndarray]]:
             for conversation, members in self.groups(rows):
-                listener = latest.pop(conversation, None)
-                if listener is None:
+                state = latest.pop(conversation, None)
+                if state is None:
                     parts = [] if context == "none" else counts_of(conversation)
-                    listener = Listener(mixture, context, self.timeline(conversation, parts))
-                latest[conversation] = listener
+                    state = ConversationState(mixture, context, self.timeline(conversation, parts))
+                latest[conversation] = state
                 if len(latest) > 4:
                     del latest[next(iter(latest))]
-                yield listener, members, self.schedule.place[rows[members]]
+                yield state, members, self.schedule.place[rows[members]]
 
         return lambda rows: lambda: listen(rows)

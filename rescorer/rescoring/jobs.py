@@ -17,7 +17,7 @@ import numpy as np
 from rescorer.errors import InputError, examples
 from rescorer.formats.decodes import Decode
 from rescorer.formats.files import SCRATCH, staged, write_text
-from rescorer.model.timeline import Heard
+from rescorer.lm.timeline import ExpectedCounts
 from rescorer.progress import progress
 from rescorer.rescoring.conversations import Counts, gather
 from rescorer.rescoring.passes import Outcome, Passes
@@ -108,7 +108,9 @@ class Jobs:
         for part in range(1, self.decode.parts + 1):
             if (path := self.work / f"count.{part}" / str(conversation)).exists():
                 with open(path, "rb") as file:
-                    found.append(Counts(np.load(file), Heard(*(np.load(file) for _ in fields(Heard)))))
+                    found.append(
+                        Counts(np.load(file), ExpectedCounts(*(np.load(file) for _ in fields(ExpectedCounts))))
+                    )
         return found
 
     def _require(self, step: str) -> list[Path]:

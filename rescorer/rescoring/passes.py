@@ -10,12 +10,12 @@ from rescorer.conversation.corpus import Corpus
 from rescorer.formats.decodes import Decode
 from rescorer.lattice.lattices import EPSILON, Lattices
 from rescorer.lattice.paths import best_paths
-from rescorer.model.design import Context
+from rescorer.lm.config import Context
 from rescorer.model.model import Weights
 from rescorer.queries import UNKNOWN
 from rescorer.rescoring.conversations import Conversations, Counts, CountsOf
-from rescorer.rescoring.reading import Readable, sentence, words_on
 from rescorer.rescoring.scorer import Scorer
+from rescorer.rescoring.tokenising import TokenisedLattices, sentence, words_on
 from rescorer.text import Text
 
 
@@ -54,15 +54,15 @@ class Passes:
     def __init__(self, scorer: Scorer, corpus: Corpus, decode: Decode, context: Context, weights: Weights) -> None:
         self.scorer, self.decode, self.context, self.weights = scorer, decode, context, weights
         self.conversations = Conversations(scorer.model, corpus)
-        self.needs_counts = context != "none" and bool(scorer.model.mixture.design.caches)
+        self.needs_counts = context != "none" and bool(scorer.model.mixture.config.caches)
 
     def count(self, part: int) -> list[tuple[int, Counts]]:
         """The first pass: the part's counts, by conversation."""
         found = []
         for batch in self.decode.batches(part):
             rows = self.conversations.rows(batch.keys)
-            readable = self.scorer.reader.read(batch.lattices, batch.symbols, batch.extra)
-            found += self.conversations.split(rows, self.scorer.first_pass(readable, self.weights.first_pass))
+            tokenised = self.scorer.reader.read(batch.lattices, batch.symbols, batch.extra)
+            found += self.conversations.split(rows, self.scorer.first_pass(tokenised, self.weights.first_pass))
         return found
 
     def rescorer(self, out: str, counts_of: CountsOf) -> Callable[[int], Outcome]:
@@ -74,24 +74,26 @@ class Passes:
             with self.decode.writer(out, part) as write:
                 for batch in self.decode.batches(part):
                     audience = audience_of(self.conversations.rows(batch.keys))
-                    readable = self.scorer.reader.read(batch.lattices, batch.symbols, batch.extra)
-                    rescored, expansion = self.scorer.rescore(readable, audience, self.weights, self.decode.extra_names)
+                    tokenised = self.scorer.reader.read(batch.lattices, batch.symbols, batch.extra)
+                    rescored, expansion = self.scorer.rescore(
+                        tokenised, audience, self.weights, self.decode.extra_names
+                    )
                     write(batch, rescored)
                     before = best_text(batch.lattices, first_pass.acoustic_scale, batch.symbols, first_pass.penalty)
                     after = list(best_text(rescored.lattices, rescored.acoustic_scale, batch.symbols))
                     changed = sum(old != new for old, new in zip(before, after, strict=True))
                     best = [sentence(words) for words in after]
                     outcome.add(
-                        Outcome(batch.keys, best, changed, expansion.pruned, expansion.narrowed, *_unknown(readable))
+                        Outcome(batch.keys, best, changed, expansion.pruned, expansion.narrowed, *_unknown(tokenised))
                     )
             return outcome
 
         return rescore
 
 
-def _unknown(readable: Readable) -> tuple[int, int, list[str]]:
-    spelling = readable.spelling
-    uses = np.bincount(readable.word + 1, minlength=len(readable.words) + 1)[1:]
+def _unknown(tokenised: TokenisedLattices) -> tuple[int, int, list[str]]:
+    spelling = tokenised.spelling
+    uses = np.bincount(tokenised.word + 1, minlength=len(tokenised.words) + 1)[1:]
     lacking = np.unique(spelling.offsets.searchsorted(np.flatnonzero(spelling.tokens == UNKNOWN), "right") - 1)
     lacking = lacking[(uses[lacking] > 0) & (lacking > 0)]
-    return int(uses[1:].sum()), int(uses[lacking].sum()), [readable.words[word] for word in lacking[:10]]
+    return int(uses[1:].sum()), int(uses[lacking].sum()), [tokenised.words[word] for word in lacking[:10]]

@@ -8,11 +8,11 @@ from rescorer.conversation.corpus import Corpus
 from rescorer.conversation.marks import bare, is_optional, is_unscored, parse_slots, plain_words
 from rescorer.lattice.lattices import Lattices
 from rescorer.lattice.risk import arc_risks
+from rescorer.lm.tokeniser import WORD_START, Tokeniser
 from rescorer.metrics.scoring_rules import ScoringRules
 from rescorer.metrics.wer import ErrorCounts, error_counts
 from rescorer.model.model import Model
-from rescorer.model.spelling import WORD_START, Spelling
-from rescorer.rescoring.reading import Readable
+from rescorer.rescoring.tokenising import TokenisedLattices
 from rescorer.text import Text
 
 ArcRisks = Callable[..., np.ndarray]  # (lattices, cost, word) -> risk, for each arc
@@ -29,7 +29,7 @@ class References:
         self._ids: dict[str, int] = {}
         self._spelled: tuple[list[str], Text] | None = None
         # Units are numbered from 0 and doubled; an odd id is that of a unit that may be left out.
-        units = Spelling(lambda word: [2 * unit + is_optional(word) for unit in self._units(bare(word))])
+        units = Tokeniser(lambda word: [2 * unit + is_optional(word) for unit in self._units(bare(word))])
         self._said = Text([], *units.of_text(self._compared))
 
     def errors(self, rows: np.ndarray, best: list[str]) -> ErrorCounts:
@@ -38,16 +38,16 @@ class References:
         hypotheses = Text.from_rows(best[i].split() for i in scored)
         return ErrorCounts.of(error_counts(self.text, hypotheses, self.rules, rows[scored]))
 
-    def risks(self, readable: Readable, rows: np.ndarray) -> ArcRisks:
+    def risks(self, tokenised: TokenisedLattices, rows: np.ndarray) -> ArcRisks:
         """A function from these lattices or their expansion, with arc costs and words, to `arc_risks`."""
-        if readable.in_pieces:  # errors are then counted in pieces
+        if tokenised.in_pieces:  # errors are then counted in pieces
             said = self.spoken.take(rows)
             spelled, optional = (
-                Text([], readable.spelling.tokens, readable.spelling.offsets),
+                Text([], tokenised.spelling.tokens, tokenised.spelling.offsets),
                 np.zeros(len(said.ids), bool),
             )
         else:
-            said, spelled = self._said.take(rows), self._as_scored(readable.words)
+            said, spelled = self._said.take(rows), self._as_scored(tokenised.words)
             said, optional = Text([], said.ids >> 1, said.offsets), said.ids % 2 == 1
 
         def risks(lattices: Lattices, cost: np.ndarray, word: np.ndarray) -> np.ndarray:
@@ -60,7 +60,7 @@ class References:
         """Each word after the rules. A filter sees it alone here, so one that rewrites phrases has no effect."""
         if self._spelled is None or self._spelled[0] is not words or len(self._spelled[1]) != len(words):
             alone = Text.from_rows(word.replace(" ", "").replace(WORD_START, " ").split() for word in words)
-            self._spelled = words, Text([], *Spelling(self._units).of_text(self.rules.apply(alone)))
+            self._spelled = words, Text([], *Tokeniser(self._units).of_text(self.rules.apply(alone)))
         return self._spelled[1]
 
     def _units(self, word: str) -> list[int]:

@@ -14,12 +14,12 @@ from rescorer.formats.language_models import read_lm
 from rescorer.formats.session_dir import load_session, save_session
 from rescorer.lattice.build import prefix_trees
 from rescorer.lattice.lattices import END
-from rescorer.model.listener import Listener
+from rescorer.lm.state import ConversationState
+from rescorer.lm.timeline import WHO, Timeline
 from rescorer.model.model import Model
-from rescorer.model.timeline import WHO, Timeline
 from rescorer.ngram.backoff import BackoffLM
-from rescorer.rescoring.reading import Readable
 from rescorer.rescoring.scorer import Scorer
+from rescorer.rescoring.tokenising import TokenisedLattices
 from rescorer.rescoring.weights import Overrides, choose_weights
 from rescorer.text import offsets_of
 
@@ -62,9 +62,9 @@ class Session:
         self._extra_names = [name for name, weight in tuned.extra.items() if weight] if tuned else []
         self._weights = choose_weights(model, "past", bool(old_lm), acoustic_scale, self._extra_names, Overrides())
         self._scorer, self._labels = Scorer(model, old_lm if self._weights.old else None), Labels()
-        self._listener = Listener(model.mixture, "past") if model.mixture.design.caches else None
+        self._state = ConversationState(model.mixture, "past") if model.mixture.config.caches else None
         self._speakers: dict[str, int] = {}
-        self._pending: tuple[str, np.ndarray, Readable] | None = None
+        self._pending: tuple[str, np.ndarray, TokenisedLattices] | None = None
 
     def rescore(
         self,
@@ -78,12 +78,10 @@ class Session:
         may be rescored any number of times. Times are in seconds; `act` serves models trained with `--acts labels`."""
         self._pending = None
         who = self._who(speaker, start, end, act)
-        readable, owner = self._read(hypotheses)
-        audience = (
-            [(self._listener.expecting(who), _FIRST, _FIRST + len(self._listener.timeline))] if self._listener else []
-        )
-        rescored, _ = self._scorer.rescore(readable, lambda: iter(audience), self._weights, self._extra_names)
-        self._pending = speaker, who, readable
+        tokenised, owner = self._read(hypotheses)
+        audience = [(self._state.expecting(who), _FIRST, _FIRST + len(self._state.timeline))] if self._state else []
+        rescored, _ = self._scorer.rescore(tokenised, lambda: iter(audience), self._weights, self._extra_names)
+        self._pending = speaker, who, tokenised
 
         ends = np.flatnonzero(rescored.lattices.label == END)
         index, cost = owner[rescored.origin[ends]], rescored.path_graph[ends]
@@ -96,19 +94,19 @@ class Session:
         """Remember the utterance that was rescored last, by the recogniser's own posteriors."""
         if self._pending is None:
             raise InputError("there is nothing to commit; call rescore first")
-        (speaker, who, readable), self._pending = self._pending, None
+        (speaker, who, tokenised), self._pending = self._pending, None
         self._speakers.setdefault(speaker, len(self._speakers))
-        if self._listener:
-            self._listener.hear(Timeline(who, self._scorer.first_pass(readable, self._weights.first_pass)))
-            self._listener.forget()
+        if self._state:
+            self._state.hear(Timeline(who, self._scorer.first_pass(tokenised, self._weights.first_pass)))
+            self._state.forget()
 
     def save(self, path: Path | str) -> None:
         """Write all that was committed to a directory, which is replaced whole or not at all."""
-        save_session(Path(path), self._scorer.model, self._listener, list(self._speakers))
+        save_session(Path(path), self._scorer.model, self._state, list(self._speakers))
 
     def restore(self, path: Path | str) -> None:
         """Go on from a saved state, in place of this session's own. The model must be the same."""
-        self._listener, speakers = load_session(Path(path), self._scorer.model)
+        self._state, speakers = load_session(Path(path), self._scorer.model)
         self._speakers, self._pending = {name: i for i, name in enumerate(speakers)}, None
 
     def _who(self, speaker: str, start: float | None, end: float | None, act: str | None) -> np.ndarray:
@@ -123,7 +121,7 @@ class Session:
             label = labels.index(act.casefold()) if act.casefold() in labels else -1
         return np.array([(self._speakers.get(speaker, len(self._speakers)), start, end, label)], WHO)
 
-    def _read(self, hypotheses: Sequence[Hypothesis]) -> tuple[Readable, np.ndarray]:
+    def _read(self, hypotheses: Sequence[Hypothesis]) -> tuple[TokenisedLattices, np.ndarray]:
         """The list as a tree, and the hypothesis that each arc ends."""
         try:
             rows = [(h.cost, h.acoustic_cost, *[h.extra[name] for name in self._extra_names]) for h in hypotheses]

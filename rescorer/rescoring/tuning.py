@@ -12,21 +12,21 @@ from rescorer.formats.decodes import Decode
 from rescorer.lattice.expand import Expansion
 from rescorer.lattice.lattices import EPSILON
 from rescorer.lattice.paths import best_paths
+from rescorer.lm.config import CONTEXTS, Context
+from rescorer.lm.fitting import Example, fit_weights
 from rescorer.metrics.scoring_rules import ScoringRules
 from rescorer.metrics.wer import ErrorCounts
-from rescorer.model.design import CONTEXTS, Context
-from rescorer.model.fitting import Example, fit_weights
 from rescorer.model.model import TERMS, Calibration, Model, Weights
 from rescorer.ngram.backoff import BackoffLM
 from rescorer.progress import progress
 from rescorer.queries import Queries
 from rescorer.rescoring.calibration import calibrate, clearly_fewer
 from rescorer.rescoring.conversations import Conversations, Counts, gather
-from rescorer.rescoring.expected_errors import Fit, Learner, Piece
+from rescorer.rescoring.mwer import Fit, Learner, Minibatch
 from rescorer.rescoring.passes import best_text
-from rescorer.rescoring.reading import Readable, sentence, words_on
 from rescorer.rescoring.references import ArcRisks, References
 from rescorer.rescoring.scorer import Scorer, Terms, input_costs
+from rescorer.rescoring.tokenising import TokenisedLattices, sentence, words_on
 from rescorer.rescoring.weights import default_weights
 from rescorer.text import runs
 
@@ -48,7 +48,7 @@ class Tuned:
 @dataclass(frozen=True)
 class _Batch:
     rows: np.ndarray
-    readable: Readable
+    tokenised: TokenisedLattices
     symbols: list[str]
 
 
@@ -108,17 +108,17 @@ class _Tuner:
             for part in range(1, decode.parts + 1)
             for batch in decode.batches(part)
         ]
-        if not any(len(batch.readable.word) for batch in self.batches):
+        if not any(len(batch.tokenised.word) for batch in self.batches):
             raise InputError(f"{decode.name}: there are no hypotheses to tune on")
         self.rows = np.concatenate([batch.rows for batch in self.batches])
-        self.has_acoustic_costs = any(batch.readable.lattices.acoustic.any() for batch in self.batches)
+        self.has_acoustic_costs = any(batch.tokenised.lattices.acoustic.any() for batch in self.batches)
         first = self.batches[0]
-        rules = rules.suited_to(corpus.transcripts, best_text(first.readable.lattices, 1.0, first.symbols))
+        rules = rules.suited_to(corpus.transcripts, best_text(first.tokenised.lattices, 1.0, first.symbols))
         self.references = References(model, corpus, rules)
-        self.risks = [self.references.risks(batch.readable, batch.rows) for batch in self.batches]
+        self.risks = [self.references.risks(batch.tokenised, batch.rows) for batch in self.batches]
         self.calibration = calibrate(
             [
-                (b.readable, partial(risks, b.readable.lattices, word=b.readable.word))
+                (b.tokenised, partial(risks, b.tokenised.lattices, word=b.tokenised.word))
                 for b, risks in zip(self.batches, self.risks, strict=True)
             ],
             Calibration(acoustic_scale or decode.acoustic_scale),
@@ -127,29 +127,29 @@ class _Tuner:
         # Scoring scripts try acoustic scales near the usual one, so the output is made to suit that, if it is apt.
         usual, best = acoustic_scale or decode.acoustic_scale, self.calibration.acoustic_scale
         self.output_scale = usual if usual / 3 < best < 3 * usual else best
-        self.expansions = [scorer.expand(batch.readable, self.calibration) for batch in self.batches]
+        self.expansions = [scorer.expand(batch.tokenised, self.calibration) for batch in self.batches]
         self.counts: dict[int, list[Counts]] = gather(
-            self.conversations.split(batch.rows, scorer.first_pass(batch.readable, self.calibration))
+            self.conversations.split(batch.rows, scorer.first_pass(batch.tokenised, self.calibration))
             for batch in self.batches
         )
         self.fold = self._folds()
-        self.before = self._errors([input_costs(b.readable, self.calibration)[e.origin] for b, e in self._expanded()])
+        self.before = self._errors([input_costs(b.tokenised, self.calibration)[e.origin] for b, e in self._expanded()])
 
     def tune(
         self, model: Model, context: Context, word_weights: bool, random: np.random.Generator
     ) -> tuple[Model, Tuned]:
-        if model.mixture.design.caches:
+        if model.mixture.config.caches:
             model = replace(model, mixture=fit_weights(model.mixture, context, list(self._examples(model)), random))
         scorer, start = Scorer(model, self.old_lm), default_weights(model, self.old_lm is not None, self.calibration)
         audience_of = self.conversations.audiences(model.mixture, context, self.counts.__getitem__)
         pieces = []
         for (batch, expansion), risks in zip(self._expanded(), self.risks, strict=True):
-            terms = scorer.terms(batch.readable, expansion, audience_of(batch.rows), scorer.all_features())
+            terms = scorer.terms(batch.tokenised, expansion, audience_of(batch.rows), scorer.all_features())
             pieces.append(list(self._pieces(batch, expansion, terms, start, risks)))
         learner = self._learner([piece for batch in pieces for piece in batch], start)
 
         choices = {"default weights": (0, False), "tuned weights": (len(TERMS) + len(self.extra_names), False)}
-        if word_weights and model.mixture.design.gated:
+        if word_weights and model.mixture.config.gated:
             choices["tuned weights and word weights"] = (len(learner.pieces[0].terms), True)
         unchanged = Weights(self.calibration, self.calibration.acoustic_scale, 0, 0, 0, self.calibration.penalty)
         chosen, saved = _choose(learner, choices, self._in_nats(unchanged) - self._in_nats(start))
@@ -166,7 +166,7 @@ class _Tuner:
         result = Tuned(context, chosen, self.before, after, expected)
         return replace(model, tuned=model.tuned | {context: weights}), result
 
-    def _learner(self, pieces: list[Piece], start: Weights) -> Learner:
+    def _learner(self, pieces: list[Minibatch], start: Weights) -> Learner:
         in_nats = np.ones(len(pieces[0].terms), bool)
         in_nats[:2] = in_nats[len(TERMS) :][: len(self.extra_names)] = False  # the input's costs come on any scale
         return Learner(pieces, len(self.references.spoken.words) + 1, self._in_nats(start), in_nats)
@@ -193,13 +193,13 @@ class _Tuner:
 
     def _pieces(
         self, batch: _Batch, expansion: Expansion, terms: Terms, start: Weights, risks: ArcRisks
-    ) -> Iterator[Piece]:
-        lattices, arc, word = expansion.lattices, expansion.query_arc, batch.readable.word[expansion.origin]
+    ) -> Iterator[Minibatch]:
+        lattices, arc, word = expansion.lattices, expansion.query_arc, batch.tokenised.word[expansion.origin]
         plain = len(TERMS) + len(self.extra_names)
         matrix = np.zeros((plain + len(terms.features), len(word)), np.float32)  # TERMS, extra costs, features
         matrix[0], matrix[1], matrix[5] = lattices.acoustic, lattices.graph, word > EPSILON
         matrix[[[2], [3], [4], [6]], arc] = -terms.old, terms.base, terms.conversation, terms.floor
-        matrix[len(TERMS) : plain] = batch.readable.extra[expansion.origin].T
+        matrix[len(TERMS) : plain] = batch.tokenised.extra[expansion.origin].T
         matrix[plain:, arc] = terms.features
         cost = self._in_nats(start) @ matrix[: len(TERMS)]
         risk = risks(lattices, cost, word)
@@ -210,7 +210,7 @@ class _Tuner:
             tokens = slice(*token_arc.searchsorted([arcs.start, arcs.stop]))
             fold = self.fold[batch.rows[part]]
             own_terms, own_arcs = matrix[:, arcs].copy(), token_arc[tokens] - arcs.start
-            yield Piece(some, cost[arcs], own_terms, token[tokens], own_arcs, risk[arcs], fold)
+            yield Minibatch(some, cost[arcs], own_terms, token[tokens], own_arcs, risk[arcs], fold)
 
     def _in_nats(self, weights: Weights) -> np.ndarray:
         return self.calibration.scale * np.array([getattr(weights, term) for term in TERMS])

@@ -4,7 +4,7 @@ import logging
 from dataclasses import dataclass, field, fields, replace
 
 from rescorer.errors import InputError, examples
-from rescorer.model.design import Context
+from rescorer.lm.config import Context
 from rescorer.model.model import Calibration, Model, Weights
 
 log = logging.getLogger(__name__)
@@ -26,14 +26,14 @@ class Overrides:
 def default_weights(model: Model, has_old_lm: bool, first_pass: Calibration) -> Weights:
     """Weights that are safe untuned. The old LM goes only for a base LM that the user chose."""
     # Graph costs that are about right as nats hold the old LM at a weight of 1; others have been scaled.
-    gated, unit = model.mixture.design.gated, 1.0 if 1 / 3 < first_pass.scale < 3 else 1 / first_pass.scale
+    gated, unit = model.mixture.config.gated, 1.0 if 1 / 3 < first_pass.scale < 3 else 1 / first_pass.scale
     # Our LMs are sharper than a first pass's, which favours short hypotheses; a bonus for each word makes up for it.
     penalty = first_pass.penalty - 0.4 * unit * gated
     if has_old_lm:
         share = unit * (0.5 if not model.base_supplied else 0.8 if gated else 1.0)
         return Weights(first_pass, first_pass.acoustic_scale, share, share, share, penalty, floor=share * gated)
     # On top of an unknown LM, the base LM counts every word twice, so it gets little weight, less a usual word's cost.
-    base, share = unit * (0.05 if model.mixture.design.caches else 0.15), unit * 0.5
+    base, share = unit * (0.05 if model.mixture.config.caches else 0.15), unit * 0.5
     return Weights(first_pass, first_pass.acoustic_scale, 0.0, base, share, penalty - 4 * base, floor=share * gated)
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from rescorer.conversation.corpus import Corpus
 from rescorer.errors import InputError
 from rescorer.formats.decodes import Decode
-from rescorer.model.design import CONTEXTS, Context
+from rescorer.lm.config import CONTEXTS, Context
 from rescorer.model.model import Model
 from rescorer.ngram.backoff import BackoffLM
 from rescorer.rescoring.jobs import run_here

@@ -11,13 +11,13 @@ import rescorer
 from rescorer import Corpus, Hypothesis, Options, Session, Utterance
 from rescorer.acts.training import train_tagger
 from rescorer.formats.grammar_files import read_grammar
-from rescorer.metrics.perplexity import likelihood
-from rescorer.model.listener import Listener
-from rescorer.model.predicted_acts import PredictedActs
+from rescorer.lm.predicted_acts import PredictedActs
+from rescorer.lm.state import ConversationState
+from rescorer.model.perplexity import likelihood
 from rescorer.queries import Queries
 from tests import talk
 from tests.formats.decodes.helpers import read
-from tests.model.test_mixture import after, conversation
+from tests.lm.test_mixture import after, conversation
 
 ROWS = talk.utterances(10, 1, 30)
 variants = pytest.mark.parametrize(
@@ -43,12 +43,12 @@ def predicting(**options):
 def test_each_word_has_its_share_of_a_distribution_that_saw_only_the_words_before(options, context):
     model = predicting(**options)
     timeline = conversation(model, ROWS)
-    listener, vocabulary = Listener(model.mixture, context, timeline), np.flatnonzero(model.mixture.base.known)
+    state, vocabulary = ConversationState(model.mixture, context, timeline), np.flatnonzero(model.mixture.base.known)
     for now in np.array([[0], [17], [29]]):
         words = timeline.heard.take(now).words
         sentence = Queries.of_sentences(words, np.array([0, len(words)]), model.mixture.end)
-        for length, probability in enumerate(listener.score(now, sentence).probability):
-            alone = listener.score(now, after(words[:length], vocabulary)).probability
+        for length, probability in enumerate(state.score(now, sentence).probability):
+            alone = state.score(now, after(words[:length], vocabulary)).probability
             assert alone.sum() == pytest.approx(1, abs=2e-4)
             assert alone[vocabulary == sentence.word[length]] == pytest.approx(probability, rel=1e-4)
 

@@ -13,10 +13,10 @@ from rescorer.formats.decodes import open_decode
 from rescorer.formats.language_models import read_lm
 from rescorer.formats.model_dir import load_model
 from rescorer.formats.symbols import read_symbols
+from rescorer.lm.pieces import splitter, train_pieces
+from rescorer.lm.word_features import feature_count
 from rescorer.model.model import Calibration, Weights
-from rescorer.model.pieces import splitter, train_pieces
 from rescorer.model.training import Options, train
-from rescorer.model.word_features import feature_count
 from rescorer.report.causes import column_shares
 from rescorer.report.changes import decisions
 from rescorer.rescoring.jobs import run_here
@@ -41,7 +41,7 @@ def models(demo):
 
 def every_term(model):
     weights = Weights(Calibration(0.08, 0.3, 1.5), 0.2, old=0.7, base=1.5, conversation=1.1, penalty=-0.4, graph=1.2)
-    if not model.mixture.design.gated:
+    if not model.mixture.config.gated:
         return weights
     random = np.random.default_rng(0)
     features, bias = (

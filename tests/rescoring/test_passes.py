@@ -6,12 +6,12 @@ import pytest
 
 import rescorer
 from rescorer import Corpus, InputError, Options, Utterance
-from rescorer.metrics.perplexity import likelihood
-from rescorer.model.pieces import splitter, train_pieces
+from rescorer.lm.pieces import splitter, train_pieces
+from rescorer.model.perplexity import likelihood
 from rescorer.rescoring.jobs import run_here
 from rescorer.rescoring.passes import Passes
-from rescorer.rescoring.reading import sentence
 from rescorer.rescoring.scorer import Scorer
+from rescorer.rescoring.tokenising import sentence
 from tests import lm_files, talk
 from tests.formats.decodes.helpers import put, read
 

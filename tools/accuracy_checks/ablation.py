@@ -9,7 +9,7 @@ import numpy as np
 import rescorer
 from accuracy_checks.bench import Bench
 from rescorer import Model, Options
-from rescorer.model.design import Context
+from rescorer.lm.config import Context
 from rescorer.model.training import PARTS
 
 VARIANTS = ("all parts", "conversation", "caches", *PARTS, "gate", "word_weights")

@@ -12,8 +12,8 @@ import numpy as np
 
 import rescorer
 from rescorer import Corpus, Model
+from rescorer.lm.config import Context
 from rescorer.metrics.wer import error_counts
-from rescorer.model.design import Context
 from rescorer.model.model import Calibration, Weights
 from rescorer.ngram.backoff import BackoffLM
 from rescorer.text import Text

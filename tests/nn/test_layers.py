@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from autograd import grad
 
-from rescorer.model.layers import bag, dots, log_sum_exp, rectified_bag, relu
+from rescorer.nn.layers import bag, dots, log_sum_exp, rectified_bag, relu
 
 IDS = np.array([[0, 2, -1], [1, 1, 3]], np.int32)
 WEIGHTS = np.array([[1, 0.5, 2]], np.float32)

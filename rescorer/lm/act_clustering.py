@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from rescorer.model.act_schemes import ClusterActs
-from rescorer.model.timeline import Situations
+from rescorer.lm.act_schemes import ClusterActs
+from rescorer.lm.timeline import TurnFeatures
 from rescorer.queries import Queries
 
 RARE_CUE = 8  # a cue seen less often takes the act of its place's rare cues as a whole
@@ -13,14 +13,14 @@ ROUNDS = 12
 SMOOTHING = 20  # words of the background in each act's followers
 
 
-def cluster_acts(sentences: Queries, situations: Situations, words: int, most: int) -> dict[int, ClusterActs]:
+def cluster_acts(sentences: Queries, turns: TurnFeatures, words: int, most: int) -> dict[int, ClusterActs]:
     """A clustering for each power of two below `most`, and for `most`. Little text may give fewer acts.
 
     Each splits the one before it, and then moves every cue to the act under which its followers are likeliest.
     """
     history = sentences.history
     place, last = ClusterActs.cues(
-        situations, sentences.utterance[history], sentences.depth[history], sentences.last[history]
+        turns, sentences.utterance[history], sentences.depth[history], sentences.last[history]
     )
     columns = words + 2
     cell = place * columns + last % columns

@@ -7,7 +7,7 @@ import numpy as np
 
 from rescorer.conversation.corpus import Corpus
 from rescorer.errors import InputError, examples
-from rescorer.model.timeline import WHO, Heard, Timeline
+from rescorer.lm.timeline import WHO, ExpectedCounts, Timeline
 from rescorer.queries import Queries
 from rescorer.text import Text
 
@@ -44,7 +44,10 @@ class Schedule:
         for rows, who in zip(self.rows, self.who, strict=True):
             said = tokens.take(rows)
             queries = Queries.of_sentences(said.ids, said.offsets, end)
-            yield Timeline(who, Heard.of_queries(queries, np.ones(len(queries.word)), said.ids, said.offsets)), queries
+            yield (
+                Timeline(who, ExpectedCounts.of_queries(queries, np.ones(len(queries.word)), said.ids, said.offsets)),
+                queries,
+            )
 
 
 def _labels(corpus: Corpus, labels: list[str] | None) -> np.ndarray | int:

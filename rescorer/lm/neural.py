@@ -10,9 +10,9 @@ from functools import cached_property
 import numpy as np
 
 from rescorer.jit import kernel
-from rescorer.learning import Parameters
-from rescorer.model.layers import Tensor, bag, dots, log_sum_exp, rectified_bag
-from rescorer.model.timeline import SITUATIONS, Situations
+from rescorer.lm.timeline import TURN_CLASSES, TurnFeatures
+from rescorer.nn.layers import Tensor, bag, dots, log_sum_exp, rectified_bag
+from rescorer.nn.optimiser import Parameters
 from rescorer.queries import Queries
 
 CONTEXT_WORDS = 64  # of the conversation before the utterance, and after it
@@ -40,7 +40,7 @@ def network_shapes(rows: int, size: int, hidden: int, labels: int) -> dict[str, 
         "input": (size, INPUT_SETS * hidden),
         "context": (2 * SUMMARIES * size, hidden),
         "depth": (DEPTHS, hidden),
-        "classes": (SITUATIONS + labels, hidden),
+        "classes": (TURN_CLASSES + labels, hidden),
         "output": (hidden, size),
     }
 
@@ -68,17 +68,17 @@ def _history_inputs(
             earlier = parent[earlier] if parent[earlier] >= 0 else earlier
 
 
-def summarise(table: np.ndarray, row_of: np.ndarray, situations: Situations) -> np.ndarray:
+def summarise(table: np.ndarray, row_of: np.ndarray, turns: TurnFeatures) -> np.ndarray:
     """For each utterance, faded sums of the embeddings of the conversation's last and next words."""
-    context = row_of[np.concatenate([situations.words, situations.later_words], axis=1).reshape(-1, CONTEXT_WORDS)]
-    own = np.concatenate([situations.own, situations.later_own], axis=1).reshape(context.shape)
+    context = row_of[np.concatenate([turns.words, turns.later_words], axis=1).reshape(-1, CONTEXT_WORDS)]
+    own = np.concatenate([turns.own, turns.later_own], axis=1).reshape(context.shape)
     said = context != PADDING
     weights = np.empty((len(context), SUMMARIES, CONTEXT_WORDS), np.float32)
     for side, chosen in enumerate((own, said & ~own)):
         weights[:, side:-1:2] = _FADED[:-1, chosen.cumsum(axis=1) - 1].swapaxes(0, 1) * chosen[:, None]
     weights[:, -1] = _FADED[-1] * said
     summaries = bag(table, context.repeat(SUMMARIES, axis=0), weights.reshape(-1, CONTEXT_WORDS))
-    return summaries.reshape(len(situations.words), 2 * SUMMARIES * table.shape[1])
+    return summaries.reshape(len(turns.words), 2 * SUMMARIES * table.shape[1])
 
 
 # The forward pass, in the three steps that training takes for each batch and scoring takes as seldom as it can.
@@ -89,9 +89,9 @@ def word_inputs(parameters: dict[str, Tensor], embeddings: Tensor) -> Tensor:
     return (embeddings @ parameters["input"]).reshape(-1, parameters["depth"].shape[1])
 
 
-def situation_inputs(parameters: dict[str, Tensor], summaries: Tensor, situations: Situations) -> Tensor:
-    label = np.where(situations.label < 0, -1, SITUATIONS + situations.label)
-    classes = np.concatenate([situations.classes, label[:, None]], axis=1, dtype=np.int32)
+def turn_inputs(parameters: dict[str, Tensor], summaries: Tensor, turns: TurnFeatures) -> Tensor:
+    label = np.where(turns.label < 0, -1, TURN_CLASSES + turns.label)
+    classes = np.concatenate([turns.classes, label[:, None]], axis=1, dtype=np.int32)
     cues = bag(parameters["classes"], classes, np.ones((1, classes.shape[1]), np.float32))
     return summaries @ parameters["context"] + cues
 
@@ -104,25 +104,23 @@ def history_vectors(
 
 
 @dataclass(frozen=True)
-class Embedding:
+class NeuralLM:
     parameters: Parameters
     row_of: np.ndarray  # int32, for each word and then for START and UNKNOWN
     log_share: np.ndarray  # float32, likewise: a rare word's share of its row, and 0 for the others
 
-    def probabilities(self, queries: Queries, situations: Situations, normalise: bool) -> tuple[np.ndarray, np.ndarray]:
+    def probabilities(self, queries: Queries, turns: TurnFeatures, normalise: bool) -> tuple[np.ndarray, np.ndarray]:
         """Each query's probability, and each history's vector."""
         table, bias = self.parameters["embedding"], self.parameters["bias"]
-        vectors, rows = self.vectors(queries, situations), self.row_of[queries.word]
+        vectors, rows = self.vectors(queries, turns), self.row_of[queries.word]
         scores = dots(vectors, table, queries.history, rows) + bias[rows] + self.log_share[queries.word]
         if normalise:
             return np.exp(scores - self.log_normalisers(vectors)[queries.history]), vectors
         return np.exp(np.minimum(scores, 0)), vectors
 
-    def vectors(self, queries: Queries, situations: Situations) -> np.ndarray:
+    def vectors(self, queries: Queries, turns: TurnFeatures) -> np.ndarray:
         parameters, table = self.parameters, self._input_table(self.row_of[queries.last])
-        situation = situation_inputs(
-            parameters, summarise(parameters["embedding"], self.row_of, situations), situations
-        )
+        situation = turn_inputs(parameters, summarise(parameters["embedding"], self.row_of, turns), turns)
         ids, utterance = history_inputs(self.row_of, queries), queries.utterance
         vectors = np.empty((len(ids), parameters["output"].shape[1]), np.float32)
         for first in range(0, len(ids), _BLOCK):

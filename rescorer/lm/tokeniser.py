@@ -29,7 +29,7 @@ def unified(text: Text, whole: Text | None = None) -> Text:
         counts[strip_punctuation(word)] += count
     usual = {_fold(form): form for form, count in reversed(counts.most_common()) if form and count}
     index = {folded: i for i, folded in enumerate(usual)}
-    spelling = Spelling(lambda word: [index[key]] if (key := _fold(strip_punctuation(word))) in index else [])
+    spelling = Tokeniser(lambda word: [index[key]] if (key := _fold(strip_punctuation(word))) in index else [])
     return Text(list(usual.values()), *spelling.of_text(text))
 
 
@@ -48,7 +48,7 @@ class Vocabulary:
     @cached_property
     def _splitter(self) -> Callable[[str], list[str]]:
         assert self.pieces is not None
-        from rescorer.model.pieces import splitter
+        from rescorer.lm.pieces import splitter
 
         return splitter(self.pieces)
 
@@ -82,7 +82,7 @@ class Vocabulary:
         return [UNKNOWN] if UNKNOWN in parts else parts
 
 
-class Spelling:
+class Tokeniser:
     """Spells a list of symbols, each once; the list may grow between calls."""
 
     def __init__(self, spell: Callable[[str], Sequence[int]]) -> None:

@@ -6,14 +6,14 @@ from functools import lru_cache
 import numpy as np
 
 from rescorer.lattice.lattices import EPSILON, Lattices
+from rescorer.lm.tokeniser import WORD_START, Tokeniser, Vocabulary
 from rescorer.model.model import Model
-from rescorer.model.spelling import WORD_START, Spelling, Vocabulary
 from rescorer.ngram.backoff import BackoffLM
 from rescorer.text import Text, offsets_of
 
 
 @dataclass(frozen=True)
-class Readable:
+class TokenisedLattices:
     """Lattices whose arcs carry what is scored: a word, or a piece where the model has the same pieces."""
 
     lattices: Lattices
@@ -22,20 +22,20 @@ class Readable:
     words: list[str]
     in_pieces: bool  # whether those are pieces
     extra: np.ndarray  # [arc, further cost]
-    spelling: Spelling  # of `words`, for the model
-    old_spelling: Spelling | None  # and for the old LM
+    spelling: Tokeniser  # of `words`, for the model
+    old_spelling: Tokeniser | None  # and for the old LM
 
 
 class Reader:
     def __init__(self, model: Model, old_lm: BackoffLM | None) -> None:
         self._model, self._old = model, Vocabulary(old_lm) if old_lm else None
         self._spell = lru_cache(1 << 17)(model.vocabulary.spell)
-        self._words, self._pieces = Spelling(self._spell), Spelling(model.vocabulary.spell_piece)
-        self._old_words = Spelling(self._old.spell_always) if self._old else None
+        self._words, self._pieces = Tokeniser(self._spell), Tokeniser(model.vocabulary.spell_piece)
+        self._old_words = Tokeniser(self._old.spell_always) if self._old else None
         self._symbols: list[str] = []
         self._known, self._in_pieces, self._foreign = 0, False, 0
 
-    def read(self, lattices: Lattices, symbols: list[str], extra: np.ndarray | None) -> Readable:
+    def read(self, lattices: Lattices, symbols: list[str], extra: np.ndarray | None) -> TokenisedLattices:
         extra = np.zeros((len(lattices.label), 0)) if extra is None else extra
         self._study(symbols)
         origin, word, spelling, old = None, lattices.label, self._words, self._old_words
@@ -46,14 +46,14 @@ class Reader:
 
             lattices, origin, word, parts = join_pieces(lattices, [s.startswith(WORD_START) for s in symbols])
             symbols, extra = [" ".join(symbols[piece] for piece in pieces) for pieces in parts], extra[origin]
-            spelling = Spelling(lambda pieces: self._spell(pieces.replace(" ", "").replace(WORD_START, "")))
-            old = Spelling(self._old.spell_pieces) if self._old else None
+            spelling = Tokeniser(lambda pieces: self._spell(pieces.replace(" ", "").replace(WORD_START, "")))
+            old = Tokeniser(self._old.spell_pieces) if self._old else None
         spelling.learn(symbols)
         if old:
             old.learn(symbols)
         if not spelling.lengths[1:].all():  # mere punctuation is no word
             word = np.where(np.append(spelling.lengths, 1)[word] > 0, word, np.int32(EPSILON))
-        return Readable(lattices, origin, word, symbols, spelling is self._pieces, extra, spelling, old)
+        return TokenisedLattices(lattices, origin, word, symbols, spelling is self._pieces, extra, spelling, old)
 
     def _study(self, symbols: list[str]) -> None:
         if symbols is not self._symbols:

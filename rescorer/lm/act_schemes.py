@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rescorer.model.timeline import Heard, Situations
+from rescorer.lm.timeline import ExpectedCounts, TurnFeatures
 from rescorer.queries import Queries
 
 
@@ -21,11 +21,11 @@ class Acts(ABC):
         return 0
 
     @abstractmethod
-    def of_histories(self, queries: Queries, situations: Situations) -> np.ndarray:
+    def of_histories(self, queries: Queries, turns: TurnFeatures) -> np.ndarray:
         """The act of the word after each history (int32), or a distribution over acts (float32)."""
 
     @abstractmethod
-    def of_tokens(self, heard: Heard, situations: Situations) -> np.ndarray:
+    def of_tokens(self, heard: ExpectedCounts, turns: TurnFeatures) -> np.ndarray:
         """The act that each heard word is counted under."""
 
 
@@ -33,15 +33,15 @@ class RuleActs(Acts):
     """Acts that follow from the situation, the position and the previous word."""
 
     @abstractmethod
-    def assign(self, situations: Situations, utterance: np.ndarray, depth: np.ndarray, last: np.ndarray) -> np.ndarray:
+    def assign(self, turns: TurnFeatures, utterance: np.ndarray, depth: np.ndarray, last: np.ndarray) -> np.ndarray:
         """The act after each of some histories."""
 
-    def of_histories(self, queries: Queries, situations: Situations) -> np.ndarray:
-        return self.assign(situations, queries.utterance, queries.depth, queries.last).astype(np.int32)
+    def of_histories(self, queries: Queries, turns: TurnFeatures) -> np.ndarray:
+        return self.assign(turns, queries.utterance, queries.depth, queries.last).astype(np.int32)
 
-    def of_tokens(self, heard: Heard, situations: Situations) -> np.ndarray:
+    def of_tokens(self, heard: ExpectedCounts, turns: TurnFeatures) -> np.ndarray:
         utterance = np.arange(len(heard)).repeat(heard.sizes)
-        return self.assign(situations, utterance, heard.depth, heard.trigram[:, 1]).astype(np.int32)
+        return self.assign(turns, utterance, heard.depth, heard.trigram[:, 1]).astype(np.int32)
 
 
 @dataclass(frozen=True)
@@ -58,8 +58,8 @@ class PositionActs(RuleActs):
     def position(self) -> int:
         return self.border
 
-    def assign(self, situations: Situations, utterance: np.ndarray, depth: np.ndarray, last: np.ndarray) -> np.ndarray:
-        return situations.turn_position[utterance] + depth >= self.border
+    def assign(self, turns: TurnFeatures, utterance: np.ndarray, depth: np.ndarray, last: np.ndarray) -> np.ndarray:
+        return turns.turn_position[utterance] + depth >= self.border
 
 
 @dataclass(frozen=True)
@@ -72,8 +72,8 @@ class LabelActs(RuleActs):
     def count(self) -> int:
         return len(self.labels) + 1
 
-    def assign(self, situations: Situations, utterance: np.ndarray, depth: np.ndarray, last: np.ndarray) -> np.ndarray:
-        return np.where(situations.label < 0, len(self.labels), situations.label)[utterance]
+    def assign(self, turns: TurnFeatures, utterance: np.ndarray, depth: np.ndarray, last: np.ndarray) -> np.ndarray:
+        return np.where(turns.label < 0, len(self.labels), turns.label)[utterance]
 
 
 @dataclass(frozen=True)
@@ -94,17 +94,17 @@ class ClusterActs(RuleActs):
 
     @staticmethod
     def cues(
-        situations: Situations, utterance: np.ndarray, depth: np.ndarray, last: np.ndarray
+        turns: TurnFeatures, utterance: np.ndarray, depth: np.ndarray, last: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """The place and the word. An utterance's first word goes by the word that was heard last, whoever said it.
 
         Places 0 to 2 open an utterance: a new turn, the same turn after another's words, or straight on.
         Places 3 to 5 are inside it: the turn's second word, its third, and any later one.
         """
-        turn = situations.turn_position
-        opening = np.where(turn == 0, 0, 1 + situations.own[:, 0])
+        turn = turns.turn_position
+        opening = np.where(turn == 0, 0, 1 + turns.own[:, 0])
         place = np.where(depth == 0, opening[utterance], 2 + np.minimum(turn[utterance] + depth, 3))
-        return place, np.where(depth == 0, situations.words[utterance, 0], last)
+        return place, np.where(depth == 0, turns.words[utterance, 0], last)
 
-    def assign(self, situations: Situations, utterance: np.ndarray, depth: np.ndarray, last: np.ndarray) -> np.ndarray:
-        return self.table[self.cues(situations, utterance, depth, last)]
+    def assign(self, turns: TurnFeatures, utterance: np.ndarray, depth: np.ndarray, last: np.ndarray) -> np.ndarray:
+        return self.table[self.cues(turns, utterance, depth, last)]

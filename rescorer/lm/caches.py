@@ -9,13 +9,15 @@ from functools import lru_cache
 import numpy as np
 
 from rescorer.jit import kernel
-from rescorer.model.design import Context, Design
-from rescorer.model.ngram_index import ANY, NgramIndex, with_any
-from rescorer.model.timeline import Timeline
+from rescorer.lm.config import Context, ModelConfig
+from rescorer.lm.ngram_index import ANY, NgramIndex, with_any
+from rescorer.lm.timeline import Timeline
 from rescorer.queries import UNKNOWN, Queries
 from rescorer.text import offsets_of
 
-SEATS = 64  # speakers with a cache and weights of their own in one conversation; further ones share them in turn
+SPEAKER_SLOTS = (
+    64  # speakers with a cache and weights of their own in one conversation; further ones share them in turn
+)
 _OWN_WORDS = 40  # of the hypothesis so far; a sliding window holds as many as fit
 _OWN, _OTHER, _UTTERANCE = 0, 1, 2
 _HEARS = {
@@ -35,39 +37,39 @@ class Layout:
     """Which column each cache has among the counts of one order."""
 
     cache: np.ndarray  # for each column: its index in the design
-    seat: np.ndarray  # for each column: whose words it holds, or -1
+    slot: np.ndarray  # for each column: whose words it holds, or -1
     plain: int  # how many columns, the first, take no notice of acts
     feeds: np.ndarray  # [relation, entry, 4]: cache, column, step a seat, step an act; a cache of -1 ends the entries
     decay: np.ndarray  # [distance, cache]
 
 
 @lru_cache
-def layout_of(design: Design, seats: int) -> Layout:
-    widths = [seats if cache.speakers == "each" else 1 for cache in design.caches]
+def layout_of(config: ModelConfig, slots: int) -> Layout:
+    widths = [slots if cache.speakers == "each" else 1 for cache in config.caches]
     first = offsets_of(widths)
-    plain = sum(width for width, cache in zip(widths, design.caches, strict=True) if not cache.by_act)
+    plain = sum(width for width, cache in zip(widths, config.caches, strict=True) if not cache.by_act)
     feeds = np.zeros((3, _MOST_FEEDS + 1, 4), np.int32)
     feeds[..., 0] = -1
     for relation in range(3):
-        hearing = [(i, cache) for i, cache in enumerate(design.caches) if relation in _HEARS[cache.speakers]]
+        hearing = [(i, cache) for i, cache in enumerate(config.caches) if relation in _HEARS[cache.speakers]]
         for entry, (i, cache) in enumerate(hearing):
             feeds[relation, entry] = i, first[i], cache.speakers == "each", cache.by_act * (first[-1] - plain)
     owner = np.repeat(np.arange(len(widths)), widths)
-    each = np.array([cache.speakers == "each" for cache in design.caches], bool)
-    seat = np.where(each[owner], np.arange(first[-1]) - first[owner], -1)
-    distance = np.arange(design.tau + 1 if design.gated else 1)[:, None]
-    decay = np.exp(-np.minimum(distance / np.array([cache.decay for cache in design.caches]), 30))
-    return Layout(owner, seat, plain, feeds, decay.astype(np.float32))
+    each = np.array([cache.speakers == "each" for cache in config.caches], bool)
+    slot = np.where(each[owner], np.arange(first[-1]) - first[owner], -1)
+    distance = np.arange(config.tau + 1 if config.gated else 1)[:, None]
+    decay = np.exp(-np.minimum(distance / np.array([cache.decay for cache in config.caches]), 30))
+    return Layout(owner, slot, plain, feeds, decay.astype(np.float32))
 
 
 class Store:
     """Grows with a timeline. Reading changes no count, but moves cursors: it is fastest for utterances in order."""
 
-    def __init__(self, design: Design, acts: int, tokens: int) -> None:
-        self.design, self.acts, self.room = design, acts, tokens
+    def __init__(self, config: ModelConfig, acts: int, tokens: int) -> None:
+        self.config, self.acts, self.room = config, acts, tokens
         self.token_act = np.zeros(tokens, np.int32)
-        self._index = NgramIndex.with_room(2 * design.order * tokens)
-        entries = 2 * design.order * tokens
+        self._index = NgramIndex.with_room(2 * config.order * tokens)
+        entries = 2 * config.order * tokens
         self._postings = np.empty(entries, _POSTING)
         self._lists = np.empty((entries, 4), np.int32)  # for each n-gram: first, last and current posting, and memo row
         self._used, self._last_read = 0, 0
@@ -78,7 +80,7 @@ class Store:
         start = heard.first_token[first]
         self.token_act[start : start + len(token_act)] = token_act
         trigram = heard.trigram[start:]
-        numbers = self._index.add(np.concatenate([trigram, with_any(trigram)]), self.design.order)
+        numbers = self._index.add(np.concatenate([trigram, with_any(trigram)]), self.config.order)
         self._lists[known : self._index.size] = -1
         self._used = _post(
             self._postings, self._lists, self._used, numbers, first, heard.first_token, self.token_act, heard.weight
@@ -102,24 +104,24 @@ class Store:
 
         `influence[utterance, seat]` scales the words of other speakers.
         """
-        design, heard = self.design, timeline.heard
+        config, heard = self.config, timeline.heard
         if now[0] < self._last_read:
             self._lists[: self._index.size, 2] = self._lists[: self._index.size, 0]
         self._last_read = now[-1]
-        position = heard.first_word + design.sentence_ends * np.arange(len(timeline) + 1)
-        most = min(self._index.size, len(items.history) * design.order) + 1
+        position = heard.first_word + config.sentence_ends * np.arange(len(timeline) + 1)
+        most = min(self._index.size, len(items.history) * config.order) + 1
         width = layout.plain + self.acts * (len(layout.cache) - layout.plain)
         _count(
-            self._postings, self._lists, self._index.find(items.trigram, design.order),
+            self._postings, self._lists, self._index.find(items.trigram, config.order),
             np.ascontiguousarray(timeline.who["speaker"]), position,
             heard.first_token, heard.trigram, heard.depth, heard.weight, self.token_act,
             now.astype(np.int64), queries.first_history, queries.first_query, queries.parent, queries.depth,
             items.history, items.trigram, items.likeliest_act, items.acts,
-            design.tau * (context != "none"), design.tau * (context == "whole"),
-            design.own_words * (design.tau if design.sliding else min(design.tau, _OWN_WORDS)), design.sliding,
+            config.tau * (context != "none"), config.tau * (context == "whole"),
+            config.own_words * (config.tau if config.sliding else min(config.tau, _OWN_WORDS)), config.sliding,
             layout.feeds, layout.decay, layout.plain, len(layout.cache), influence,
             np.empty((most, width), np.float32), np.empty(most, np.int32),
-            np.empty((len(timeline), _MOST_FEEDS), _FLOW), np.empty((design.order, width), np.float32), out,
+            np.empty((len(timeline), _MOST_FEEDS), _FLOW), np.empty((config.order, width), np.float32), out,
         )  # fmt: skip
 
 
@@ -229,11 +231,11 @@ def _count(
         for source in range(oldest, stop):
             middle = (position[source] + position[source + 1]) >> 1
             distance = min(max(position[now] - middle, middle - position[now + 1], 0), len(decay) - 1)
-            seat, relation = speaker[source] & (SEATS - 1), _OWN if speaker[source] == speaker[now] else _OTHER
-            scale = np.float32(source != now) if relation == _OWN else influence[u, seat]
+            slot, relation = speaker[source] & (SPEAKER_SLOTS - 1), _OWN if speaker[source] == speaker[now] else _OTHER
+            scale = np.float32(source != now) if relation == _OWN else influence[u, slot]
             flow, feed, faded = flows[source - oldest], feeds[relation], decay[np.uint32(distance)]
             for entry in range(_MOST_FEEDS):
-                flow[entry].column, flow[entry].step = feed[entry, 1] + seat * feed[entry, 2], feed[entry, 3]
+                flow[entry].column, flow[entry].step = feed[entry, 1] + slot * feed[entry, 2], feed[entry, 3]
                 flow[entry].share = scale * faded[np.uint32(feed[entry, 0])] if feed[entry, 0] >= 0 else 0
 
         remembered, own_nodes = 0, first_history[u + 1] - first_history[u]
@@ -253,7 +255,7 @@ def _count(
                     if found != word and (word != ANY or found == UNKNOWN):
                         continue
                     first, second = trigram[before, 1], trigram[before, 2]
-                    relation, seat, act, count = _UTTERANCE, speaker[now], likeliest_act[before], np.float32(1)
+                    relation, slot, act, count = _UTTERANCE, speaker[now], likeliest_act[before], np.float32(1)
                 else:
                     found = token[t, 0]
                     t += 1
@@ -266,7 +268,7 @@ def _count(
                         continue
                     first, second = token[t - 1, 1], token[t - 1, 2]
                     relation = _OWN if speaker[source] == speaker[now] else _OTHER
-                    seat, act, count = speaker[source], token_act[t - 1], token_weight[t - 1]
+                    slot, act, count = speaker[source], token_act[t - 1], token_weight[t - 1]
                 level = min(1 if first != trigram[item, 1] else 2 if second != trigram[item, 2] else 3, orders)
                 while matched < level:
                     for column in range(loose.shape[1]):
@@ -274,7 +276,7 @@ def _count(
                     matched += 1
                 entry = 0
                 while feeds[relation, entry, 0] >= 0:
-                    column = feeds[relation, entry, 1] + seat % SEATS * feeds[relation, entry, 2]
+                    column = feeds[relation, entry, 1] + slot % SPEAKER_SLOTS * feeds[relation, entry, 2]
                     for order in range(level):
                         loose[order, column + act * feeds[relation, entry, 3]] += count
                     entry += 1

@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rescorer.model.adaptation import Prior, adapt, no_evidence
-from rescorer.model.caches import SEATS
-from rescorer.model.design import Context
-from rescorer.model.gate import GateInputs, fit_gate, initial_gate
-from rescorer.model.layers import dots
-from rescorer.model.listener import Listener
-from rescorer.model.mixture import BASE, STATICS, Mixture, Observation
-from rescorer.model.timeline import Heard, Timeline
+from rescorer.lm.caches import SPEAKER_SLOTS
+from rescorer.lm.config import Context
+from rescorer.lm.gate import GateInputs, fit_gate, initial_gate
+from rescorer.lm.mixture import BASE, STATICS, Mixture, Observation
+from rescorer.lm.roller.map_em import Prior, adapt, no_evidence
+from rescorer.lm.state import ConversationState
+from rescorer.lm.timeline import ExpectedCounts, Timeline
+from rescorer.nn.layers import dots
 from rescorer.queries import UNKNOWN, Queries
 
 PRIOR_STRENGTHS = (np.inf, 10_000, 3000, 1000, 300, 100, 30)
@@ -33,7 +33,7 @@ def misheard(timeline: Timeline, rate: float, end: int | None, random: np.random
     words = timeline.heard.words.copy()
     wrong = random.random(len(words)) < rate
     words[wrong] = random.choice(timeline.heard.words, np.count_nonzero(wrong))
-    return Timeline(timeline.who, Heard.of_sentences(words, timeline.heard.first_word, end))
+    return Timeline(timeline.who, ExpectedCounts.of_sentences(words, timeline.heard.first_word, end))
 
 
 def flat_prior(mixture: Mixture, strength: float = np.inf) -> Prior:
@@ -46,15 +46,15 @@ def fit_weights(
     mixture: Mixture, context: Context, examples: Sequence[Example], random: np.random.Generator
 ) -> Mixture:
     """Fit the gate or the prior of one context, starting from the present one if there is one."""
-    if not mixture.design.gated:
+    if not mixture.config.gated:
         held_out = HeldOut(mixture, context, examples)
         prior = held_out.with_best_strength(held_out.fit_mean(mixture, mixture.priors.get(context)))
         return replace(mixture, priors=mixture.priors | {context: prior})
     inputs, probabilities = [], []
     for example in examples:
-        listener = Listener(mixture, context, example.timeline)
-        for part, queries, _ in listener.chunks(example.said):
-            seen, known = listener.observe(example.now[part], queries), queries.word != UNKNOWN
+        state = ConversationState(mixture, context, example.timeline)
+        for part, queries, _ in state.chunks(example.said):
+            seen, known = state.observe(example.now[part], queries), queries.word != UNKNOWN
             inputs.append(mixture.gate_inputs(seen).take(queries.history[known]))
             probabilities.append(mixture.probabilities(seen)[known])
     joined = GateInputs.join(inputs)
@@ -65,7 +65,7 @@ def fit_weights(
 
 @dataclass(frozen=True)
 class _Observed:
-    listener: Listener
+    state: ConversationState
     now: np.ndarray
     said: Observation
 
@@ -77,14 +77,14 @@ class HeldOut:
         self.mixture = replace(mixture, priors={context: flat_prior(mixture)})
         self.conversations = []
         for example in examples:
-            listener = Listener(self.mixture, context, example.timeline)
-            self.conversations.append(_Observed(listener, example.now, listener.observe(example.now, example.said)))
+            state = ConversationState(self.mixture, context, example.timeline)
+            self.conversations.append(_Observed(state, example.now, state.observe(example.now, example.said)))
 
     def fit_mean(self, mixture: Mixture, start: Prior | None = None, rounds: int = 30) -> Prior:
         """The weights that are likeliest for all speakers together, by EM."""
         probabilities = [self._known(mixture, each.said) for each in self.conversations]
         prior = Prior((start or flat_prior(mixture)).mean, np.inf)
-        own = np.eye(SEATS, dtype=bool)
+        own = np.eye(SPEAKER_SLOTS, dtype=bool)
         each_speaker = flat_prior(mixture).mean[:, 1] > 0
         for _ in range(rounds):
             evidence = no_evidence(prior)
@@ -109,9 +109,9 @@ class HeldOut:
         """How many words of a speaker it should take to outweigh the prior."""
         costs = np.zeros(len(PRIOR_STRENGTHS))
         for each in self.conversations:
-            heard, places = each.listener.timeline.heard, np.arange(len(each.listener.timeline))
+            heard, places = each.state.timeline.heard, np.arange(len(each.state.timeline))
             spoken = Queries.of_sentences(heard.words, heard.first_word, self.mixture.end)
-            evidence = self._known(self.mixture, each.listener.observe(places, spoken))
+            evidence = self._known(self.mixture, each.state.observe(places, spoken))
             components = self._known(self.mixture, each.said)
             for i, strength in enumerate(PRIOR_STRENGTHS):
                 weights = self._weights(Prior(prior.mean, strength), no_evidence(prior), each, places, evidence, spoken)
@@ -123,7 +123,7 @@ class HeldOut:
         best = self.mixture
         assert best.strengths is not None
         least = self.cost(best, prior)
-        for cell in np.ndindex(best.design.order, 1 + best.design.has_act_words):
+        for cell in np.ndindex(best.config.order, 1 + best.config.has_act_words):
             for step in (1, -1):
                 while best.strengths is not None:
                     place = int(np.abs(np.array(SMOOTHING_STRENGTHS) - best.strengths[cell]).argmin()) + step
@@ -147,9 +147,9 @@ class HeldOut:
     def _weights(
         prior: Prior, evidence: np.ndarray, each: _Observed, now: np.ndarray, components: np.ndarray, queries: Queries
     ) -> np.ndarray:
-        listener = each.listener
-        seat = listener.timeline.who["speaker"][now] % SEATS
-        return adapt(prior, evidence, listener.columns, seat, listener.present(now), components, queries.first_query)
+        state = each.state
+        slot = state.timeline.who["speaker"][now] % SPEAKER_SLOTS
+        return adapt(prior, evidence, state.columns, slot, state.present(now), components, queries.first_query)
 
 
 def _cost(components: np.ndarray, weights: np.ndarray, queries: Queries) -> float:

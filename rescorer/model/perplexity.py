@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rescorer.conversation.corpus import Corpus
-from rescorer.model.listener import Listener
+from rescorer.lm.state import ConversationState
 from rescorer.model.model import Model
 from rescorer.progress import progress
 from rescorer.queries import UNKNOWN, Queries
@@ -47,7 +47,7 @@ def likelihood(model: Model, corpus: Corpus) -> Likelihood:
         for total, values in zip(sums, (cost * known, base_cost * known, known, ~known), strict=True):
             total[rows[worded]] = np.add.reduceat(values, first[worded], dtype=np.float64)
 
-    if not mixture.design.caches:
+    if not mixture.config.caches:
         for rows in runs(tokens.lengths + 1, 100_000):
             first = tokens.offsets[rows[0] : rows[-1] + 2]
             part = Text(tokens.words, tokens.ids[first[0] : first[-1]], first - first[0])
@@ -60,8 +60,8 @@ def likelihood(model: Model, corpus: Corpus) -> Likelihood:
     schedule = model.schedule(corpus)
     conversations = zip(schedule.rows, schedule.transcripts(tokens, mixture.end), strict=True)
     for rows, (timeline, said) in progress(conversations, "perplexity", len(schedule.rows)):
-        listener = Listener(mixture, "past", timeline)
-        for now, queries, _ in listener.chunks(said):
-            scores = listener.score(now, queries, normalise=True)
+        state = ConversationState(mixture, "past", timeline)
+        for now, queries, _ in state.chunks(said):
+            scores = state.score(now, queries, normalise=True)
             add(rows[now], queries, -np.log(scores.probability), scores.seen.base_cost)
     return Likelihood(*sums)

@@ -18,16 +18,16 @@ _PAUSES = np.array([-4, -1.5, -0.5, -0.005, 0.005, 0.3, 0.8, 2, 5, 15, 60])
 _TURN_LENGTHS = np.array([1, 2, 4, 8, 20, LONGEST_TURN])
 _PAUSE_CLASSES = len(_PAUSES) + 2
 _CLASS_COUNTS = [_PAUSE_CLASSES, _PAUSE_CLASSES, len(_TURN_LENGTHS) + 2, 4, _PAUSE_CLASSES, _PAUSE_CLASSES]
-NO_SITUATION = offsets_of(_CLASS_COUNTS)[1:].astype(np.int32) - 1  # each cue's last class means "not known"
-SITUATIONS = sum(_CLASS_COUNTS)
-LATER_CUES = [4, 5]
-TIMED_CUES = [0, 1, *LATER_CUES]
+UNKNOWN_TURN = offsets_of(_CLASS_COUNTS)[1:].astype(np.int32) - 1  # each cue's last class means "not known"
+TURN_CLASSES = sum(_CLASS_COUNTS)
+LATER_FEATURES = [4, 5]
+TIMED_FEATURES = [0, 1, *LATER_FEATURES]
 
 WHO = np.dtype([("speaker", np.int32), ("start", np.float64), ("end", np.float64), ("label", np.int32)])
 
 
 @dataclass(frozen=True)
-class Heard:
+class ExpectedCounts:
     """What the first pass made of some utterances: the best words, and trigrams weighted by their posteriors."""
 
     lengths: np.ndarray  # int32, for each utterance: how many best words it has
@@ -38,7 +38,9 @@ class Heard:
     weight: np.ndarray  # float32, for each token
 
     @classmethod
-    def of_queries(cls, queries: Queries, weight: np.ndarray, words: np.ndarray, offsets: np.ndarray) -> "Heard":
+    def of_queries(
+        cls, queries: Queries, weight: np.ndarray, words: np.ndarray, offsets: np.ndarray
+    ) -> "ExpectedCounts":
         """The queries that have any weight, beside the best words."""
         kept = np.flatnonzero(weight)
         history = queries.history[kept]
@@ -52,17 +54,17 @@ class Heard:
         )
 
     @classmethod
-    def of_sentences(cls, words: np.ndarray, offsets: np.ndarray, end: int | None) -> "Heard":
+    def of_sentences(cls, words: np.ndarray, offsets: np.ndarray, end: int | None) -> "ExpectedCounts":
         queries = Queries.of_sentences(words, offsets, end)
         return cls.of_queries(queries, np.ones(len(queries.word)), words, offsets)
 
     @classmethod
-    def nothing(cls, utterances: int) -> "Heard":
+    def nothing(cls, utterances: int) -> "ExpectedCounts":
         zeros, none = np.zeros(utterances, np.int32), np.zeros(0, np.int32)
         return cls(zeros, none, zeros, none.reshape(0, 3), none, np.zeros(0, np.float32))
 
     @classmethod
-    def join(cls, parts: Sequence["Heard"]) -> "Heard":
+    def join(cls, parts: Sequence["ExpectedCounts"]) -> "ExpectedCounts":
         return cls(*map(np.concatenate, zip(*(part.arrays().values() for part in parts), strict=True)))
 
     def arrays(self) -> dict[str, np.ndarray]:
@@ -79,14 +81,16 @@ class Heard:
     def first_token(self) -> np.ndarray:
         return offsets_of(self.sizes)
 
-    def take(self, utterances: np.ndarray) -> "Heard":
+    def take(self, utterances: np.ndarray) -> "ExpectedCounts":
         lengths, sizes = self.lengths[utterances], self.sizes[utterances]
         words, tokens = ranges(self.first_word[utterances], lengths), ranges(self.first_token[utterances], sizes)
-        return Heard(lengths, self.words[words], sizes, self.trigram[tokens], self.depth[tokens], self.weight[tokens])
+        return ExpectedCounts(
+            lengths, self.words[words], sizes, self.trigram[tokens], self.depth[tokens], self.weight[tokens]
+        )
 
 
 @dataclass(frozen=True)
-class Situations:
+class TurnFeatures:
     """What is known of some utterances before their first word. But for what is called later, which only `whole`
     context knows, all of it comes from utterances that have ended."""
 
@@ -100,11 +104,11 @@ class Situations:
     label: np.ndarray  # the utterance's given act, or -1
 
     @classmethod
-    def unknown(cls, label: np.ndarray, words: int) -> "Situations":
+    def unknown(cls, label: np.ndarray, words: int) -> "TurnFeatures":
         count = len(label)
         return cls(
             np.zeros(count, np.int32),
-            NO_SITUATION[None].repeat(count, axis=0),
+            UNKNOWN_TURN[None].repeat(count, axis=0),
             np.full((count, words), START, np.int32),
             np.zeros((count, words), bool),
             np.full((count, words), START, np.int32),
@@ -113,31 +117,31 @@ class Situations:
         )
 
     @classmethod
-    def join(cls, parts: Sequence["Situations"]) -> "Situations":
+    def join(cls, parts: Sequence["TurnFeatures"]) -> "TurnFeatures":
         return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
 
-    def take(self, utterances: np.ndarray) -> "Situations":
-        return Situations(*(getattr(self, field.name)[utterances] for field in fields(self)))
+    def take(self, utterances: np.ndarray) -> "TurnFeatures":
+        return TurnFeatures(*(getattr(self, field.name)[utterances] for field in fields(self)))
 
 
 @dataclass(frozen=True)
 class Timeline:
     who: np.ndarray  # WHO, for each utterance; speakers are numbered from 0 as they first appear
-    heard: Heard
+    heard: ExpectedCounts
 
     def __len__(self) -> int:
         return len(self.who)
 
     def followed_by(self, more: "Timeline") -> "Timeline":
         who = np.concatenate([self.who.view(np.uint8), more.who.view(np.uint8)]).view(WHO)  # records are slow to join
-        return Timeline(who, Heard.join([self.heard, more.heard]))
+        return Timeline(who, ExpectedCounts.join([self.heard, more.heard]))
 
     def take(self, utterances: np.ndarray) -> "Timeline":
         return Timeline(self.who[utterances], self.heard.take(utterances))
 
-    def situations(self, utterances: np.ndarray, words: int, later: bool = False) -> Situations:
-        result = Situations.unknown(self.who["label"][utterances], words)
-        _situations(
+    def turns(self, utterances: np.ndarray, words: int, later: bool = False) -> TurnFeatures:
+        result = TurnFeatures.unknown(self.who["label"][utterances], words)
+        _turn_features(
             self.who, self.heard.first_word, self.heard.words, utterances.astype(np.int64),
             result.turn_position, result.classes, result.words, result.own,
         )  # fmt: skip
@@ -158,7 +162,7 @@ def _class_of(value: float, bounds: np.ndarray) -> int:
 
 
 @kernel
-def _situations(
+def _turn_features(
     who: np.ndarray, first_word: np.ndarray, words: np.ndarray, utterances: np.ndarray,
     turn_position: np.ndarray, classes: np.ndarray, last_words: np.ndarray, own: np.ndarray,
 ) -> None:  # fmt: skip
@@ -179,7 +183,7 @@ def _situations(
             if same and (before > other if np.isnan(start) else who[before].start > interrupted):
                 length += first_word[before + 1] - first_word[before]
             cue = 0 if same else 1
-            if classes[row, cue] == NO_SITUATION[cue] and not np.isnan(start - who[before].end):
+            if classes[row, cue] == UNKNOWN_TURN[cue] and not np.isnan(start - who[before].end):
                 classes[row, cue] = cue * _PAUSE_CLASSES + _class_of(start - who[before].end, _PAUSES)
             for word in range(first_word[before + 1] - 1, first_word[before] - 1, -1):
                 if filled == own.shape[1]:
@@ -187,10 +191,10 @@ def _situations(
                 last_words[row, filled], own[row, filled] = words[word], same
                 filled += 1
         turn_position[row] = min(length, LONGEST_TURN)
-        classes[row, 2] = NO_SITUATION[1] + 1 + _class_of(float(length), _TURN_LENGTHS)
+        classes[row, 2] = UNKNOWN_TURN[1] + 1 + _class_of(float(length), _TURN_LENGTHS)
         if now > 0:
             short = first_word[now] - first_word[now - 1] <= 2
-            classes[row, 3] = NO_SITUATION[2] + 1 + (0 if who[now - 1].speaker == speaker else 1 + short)
+            classes[row, 3] = UNKNOWN_TURN[2] + 1 + (0 if who[now - 1].speaker == speaker else 1 + short)
 
 
 @kernel
@@ -203,8 +207,8 @@ def _later(
         for after in range(now + 1, min(now + 1 + LOOK_BACK, len(who))):
             same, pause = who[after].speaker == who[now].speaker, who[after].start - who[now].end
             cue = 4 if same else 5
-            if classes[row, cue] == NO_SITUATION[cue] and not np.isnan(pause):
-                classes[row, cue] = NO_SITUATION[cue - 1] + 1 + _class_of(pause, _PAUSES)
+            if classes[row, cue] == UNKNOWN_TURN[cue] and not np.isnan(pause):
+                classes[row, cue] = UNKNOWN_TURN[cue - 1] + 1 + _class_of(pause, _PAUSES)
             for word in range(first_word[after], min(first_word[after + 1], first_word[after] + own.shape[1] - filled)):
                 next_words[row, filled], own[row, filled] = words[word], same
                 filled += 1

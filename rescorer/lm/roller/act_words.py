@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rescorer.model.caches import Items
-from rescorer.model.ngram_index import NgramIndex, with_any
+from rescorer.lm.caches import Items
+from rescorer.lm.ngram_index import NgramIndex, with_any
 from rescorer.queries import UNKNOWN
 
 

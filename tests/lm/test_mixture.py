@@ -7,9 +7,9 @@ import pytest
 
 import rescorer
 from rescorer import Corpus, InputError, Options
-from rescorer.metrics.perplexity import likelihood
-from rescorer.model.listener import Listener
-from rescorer.model.mixture import STATICS
+from rescorer.lm.mixture import STATICS
+from rescorer.lm.state import ConversationState
+from rescorer.model.perplexity import likelihood
 from rescorer.model.training import PARTS
 from rescorer.ngram.kneser_ney import estimate
 from rescorer.queries import START, Queries
@@ -43,11 +43,11 @@ def conversation(model, rows):
 def test_next_word_probabilities_sum_to_one(options, context):
     model = talk.model(**options)
     timeline = conversation(model, talk.utterances(3, 1))
-    listener, vocabulary = Listener(model.mixture, context, timeline), np.flatnonzero(model.mixture.base.known)
+    state, vocabulary = ConversationState(model.mixture, context, timeline), np.flatnonzero(model.mixture.base.known)
     for now in (0, 1, 25, 59):
         words = timeline.heard.take(np.array([now])).words
         for length in range(len(words) + 1):
-            scores = listener.score(np.array([now]), after(words[:length], vocabulary), normalise=True)
+            scores = state.score(np.array([now]), after(words[:length], vocabulary), normalise=True)
             assert scores.probability.sum() == pytest.approx(1, abs=2e-4)
 
 
@@ -74,7 +74,7 @@ def test_an_utterance_never_reaches_its_own_caches(options, context):
     changed = [*rows[:30], replace(rows[30], words=["sosh", "the"] * 9), *rows[31:]]
     queries = after(model.tokens(talk.corpus(3, 1).transcripts).ids[:1], np.flatnonzero(model.mixture.base.known))
     first, second = (
-        Listener(model.mixture, context, conversation(model, each)).score(np.array([30]), queries).components
+        ConversationState(model.mixture, context, conversation(model, each)).score(np.array([30]), queries).components
         for each in (rows, changed)
     )
     assert first == pytest.approx(second, rel=1e-5)
@@ -86,8 +86,8 @@ def test_decaying_caches_equal_a_direct_sum(context):
     mixture, timeline = model.mixture, conversation(model, talk.utterances(4, 1))
     now, heard, speaker = 33, timeline.heard, timeline.who["speaker"]
     words, vocabulary = heard.take(np.array([now])).words, np.flatnonzero(mixture.base.known)
-    scores = Listener(mixture, context, timeline).score(np.array([now]), after(words[:3], vocabulary))
-    turn = timeline.situations(np.arange(len(timeline)), 1).turn_position
+    scores = ConversationState(mixture, context, timeline).score(np.array([now]), after(words[:3], vocabulary))
+    turn = timeline.turns(np.arange(len(timeline)), 1).turn_position
     position = heard.first_word + np.arange(len(timeline) + 1)
 
     def tokens(cache):
@@ -105,7 +105,7 @@ def test_decaying_caches_equal_a_direct_sum(context):
 
     checked = 0
     for column, name in enumerate(mixture.component_names[STATICS:], STATICS):
-        cache = next(cache for cache in mixture.design.caches if name.startswith(cache.name + "/"))
+        cache = next(cache for cache in mixture.config.caches if name.startswith(cache.name + "/"))
         context_words = int(name[-1]) - 1
         counts = np.zeros(len(mixture.base.words))
         for before, word, weight in tokens(cache):
@@ -113,7 +113,7 @@ def test_decaying_caches_equal_a_direct_sum(context):
         if counts.sum() > 0.01:
             assert scores.components[:, column] == pytest.approx(counts[vocabulary] / counts.sum(), abs=2e-4), name
             checked += 1
-    assert checked > len(mixture.design.caches)
+    assert checked > len(mixture.config.caches)
 
 
 @variants

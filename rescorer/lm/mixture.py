@@ -11,16 +11,16 @@ from functools import cached_property
 import numpy as np
 
 from rescorer.jit import summing_kernel
-from rescorer.learning import Parameters
-from rescorer.model.act_schemes import Acts
-from rescorer.model.act_words import ActWords
-from rescorer.model.adaptation import Columns, Prior
-from rescorer.model.caches import Items, Layout
-from rescorer.model.design import Context, Design
-from rescorer.model.embedding import Embedding
-from rescorer.model.gate import GateInputs
-from rescorer.model.timeline import Situations
+from rescorer.lm.act_schemes import Acts
+from rescorer.lm.caches import Items, Layout
+from rescorer.lm.config import Context, ModelConfig
+from rescorer.lm.gate import GateInputs
+from rescorer.lm.neural import NeuralLM
+from rescorer.lm.roller.act_words import ActWords
+from rescorer.lm.roller.map_em import Columns, Prior
+from rescorer.lm.timeline import TurnFeatures
 from rescorer.ngram.backoff import BackoffLM
+from rescorer.nn.optimiser import Parameters
 from rescorer.queries import UNKNOWN, Queries
 
 BASE, SECOND, STATICS = 0, 1, 2  # the first columns: the base LM, and the embedding or uniform component
@@ -31,7 +31,7 @@ class Observation:
     """All that the components have to say about some queries of one conversation."""
 
     queries: Queries
-    situations: Situations
+    turns: TurnFeatures
     items: Items
     columns: Columns
     lm_state: np.ndarray  # for each history
@@ -43,11 +43,11 @@ class Observation:
 
 @dataclass(frozen=True)
 class Mixture:
-    design: Design
+    config: ModelConfig
     base: BackoffLM
     acts: Acts
     act_words: ActWords | None = None
-    embedding: Embedding | None = None
+    embedding: NeuralLM | None = None
     strengths: np.ndarray | None = None  # [order, 2], for caches and for act words; None for the paper's unigram rule
     priors: dict[Context, Prior] = field(default_factory=dict)  # the weights of the paper's kinds
     gates: dict[Context, Parameters] = field(default_factory=dict)  # the weights of `full`
@@ -55,16 +55,16 @@ class Mixture:
 
     @property
     def end(self) -> int | None:
-        return self.base.eos if self.design.sentence_ends else None
+        return self.base.eos if self.config.sentence_ends else None
 
     @cached_property
     def vocabulary_size(self) -> int:
-        return int(self.base.known.sum() - (not self.design.sentence_ends and self.base.known[self.base.eos]))
+        return int(self.base.known.sum() - (not self.config.sentence_ends and self.base.known[self.base.eos]))
 
     @property
     def component_names(self) -> list[str]:
-        counted = [cache.name for cache in self.design.caches] + ["act_words"] * self.design.has_act_words
-        orders = range(1, self.design.order + 1)
+        counted = [cache.name for cache in self.config.caches] + ["act_words"] * self.config.has_act_words
+        orders = range(1, self.config.order + 1)
         return [
             "base",
             "embedding" if self.embedding else "uniform",
@@ -72,18 +72,18 @@ class Mixture:
         ]
 
     def columns(self, layout: Layout) -> Columns:
-        extra = int(self.design.has_act_words)
-        within = np.append(layout.cache, [len(self.design.caches)] * extra)
-        component = STATICS + within + (len(self.design.caches) + extra) * np.arange(self.design.order)[:, None]
-        seat = np.tile(np.append(layout.seat, [-1] * extra), self.design.order)
+        extra = int(self.config.has_act_words)
+        within = np.append(layout.cache, [len(self.config.caches)] * extra)
+        component = STATICS + within + (len(self.config.caches) + extra) * np.arange(self.config.order)[:, None]
+        slot = np.tile(np.append(layout.slot, [-1] * extra), self.config.order)
         return Columns(
-            np.append([BASE, SECOND], component).astype(np.int64), np.append([-1, -1], seat).astype(np.int64)
+            np.append([BASE, SECOND], component).astype(np.int64), np.append([-1, -1], slot).astype(np.int64)
         )
 
     def under_base(self, queries: Queries) -> tuple[np.ndarray, np.ndarray]:
         """The base LM's states and costs. Where </s> is not predicted, the words share its probability."""
         state, cost = queries.under(self.base)
-        if not self.design.sentence_ends:
+        if not self.config.sentence_ends:
             ending = self.base.costs(state, np.full_like(state, self.base.eos))
             cost += np.log(-np.expm1(-np.maximum(ending, 1e-6)))[queries.history]
         return state, cost
@@ -93,13 +93,13 @@ class Mixture:
         base = np.exp(-np.minimum(seen.base_cost, 60))
         strength = np.empty(seen.counts.shape[2:], np.float32)
         if self.strengths is None:
-            strength[:] = self.design.beta * self.vocabulary_size
+            strength[:] = self.config.beta * self.vocabulary_size
             fallback = np.full_like(base, 1 / self.vocabulary_size)
         else:
             strength[:], fallback = self.strengths[:, :1], base
-            if self.design.has_act_words:
+            if self.config.has_act_words:
                 strength[:, -1] = self.strengths[:, 1]
-        result = np.empty((len(base), len(seen.columns.seat)), np.float32)
+        result = np.empty((len(base), len(seen.columns.slot)), np.float32)
         counts = seen.counts.reshape(*seen.counts.shape[:2], strength.size)
         _smooth(counts, seen.items.chances, seen.queries.history, strength.ravel(), fallback, result)
         result[:, BASE] = base
@@ -111,7 +111,7 @@ class Mixture:
         totals = seen.counts[: len(chances)].reshape(*chances.shape, -1)
         return GateInputs.of(
             seen.queries,
-            seen.situations,
+            seen.turns,
             totals[:, 0] if chances.shape[1] == 1 else np.einsum("ha,hac->hc", chances, totals),
             self.base.backoff_costs(seen.lm_state),
             self.base.depths(seen.lm_state),

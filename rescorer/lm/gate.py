@@ -4,9 +4,9 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from rescorer.learning import Adam, Parameters, initial_parameters
-from rescorer.model.layers import Tensor, bag, log_sum_exp, relu
-from rescorer.model.timeline import SITUATIONS, Situations
+from rescorer.lm.timeline import TURN_CLASSES, TurnFeatures
+from rescorer.nn.layers import Tensor, bag, log_sum_exp, relu
+from rescorer.nn.optimiser import Adam, Parameters, initial_parameters
 from rescorer.queries import Queries
 
 HIDDEN = 32
@@ -28,16 +28,16 @@ class GateInputs:
     def of(
         cls,
         queries: Queries,
-        situations: Situations,
+        turns: TurnFeatures,
         totals: np.ndarray,
         backoff: np.ndarray,
         lm_depth: np.ndarray,
         vectors: np.ndarray,
     ) -> "GateInputs":
-        classes = np.empty((len(totals), 2 + situations.classes.shape[1]), np.int32)
-        classes[:, 0] = SITUATIONS + np.minimum(queries.depth, DEPTHS - 1)
-        classes[:, 1] = SITUATIONS + DEPTHS + lm_depth.clip(0, LM_DEPTHS - 1)
-        classes[:, 2:] = situations.classes.take(queries.utterance, 0)
+        classes = np.empty((len(totals), 2 + turns.classes.shape[1]), np.int32)
+        classes[:, 0] = TURN_CLASSES + np.minimum(queries.depth, DEPTHS - 1)
+        classes[:, 1] = TURN_CLASSES + DEPTHS + lm_depth.clip(0, LM_DEPTHS - 1)
+        classes[:, 2:] = turns.classes.take(queries.utterance, 0)
         return cls(totals, backoff.clip(-5, 5)[:, None], classes, vectors)
 
     @classmethod
@@ -52,7 +52,7 @@ def gate_shapes(statics: int, caches: int, vector_size: int) -> dict[str, tuple[
     return {
         "totals": (caches, HIDDEN),
         "backoff": (1, HIDDEN),
-        "classes": (SITUATIONS + DEPTHS + LM_DEPTHS, HIDDEN),
+        "classes": (TURN_CLASSES + DEPTHS + LM_DEPTHS, HIDDEN),
         "vectors": (vector_size, HIDDEN),
         "output": (HIDDEN, statics + caches),
         "bias": (statics + caches,),

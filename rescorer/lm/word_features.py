@@ -2,21 +2,21 @@
 
 import numpy as np
 
-from rescorer.model.listener import Scores
-from rescorer.model.mixture import SECOND, STATICS, Mixture
+from rescorer.lm.mixture import SECOND, STATICS, Mixture
+from rescorer.lm.state import Scores
 from rescorer.queries import UNKNOWN
 
 _PLAIN = 5
 
 
 def feature_count(mixture: Mixture) -> int:
-    return _PLAIN + len(mixture.component_names) + len(mixture.design.caches)
+    return _PLAIN + len(mixture.component_names) + len(mixture.config.caches)
 
 
 def word_features(mixture: Mixture, scores: Scores, unigram_cost: np.ndarray) -> np.ndarray:
     """[feature, query]: smoothed log ratios of each component to the mixture and of each unigram cache to the base
     LM's unigram, and a few plain facts about the word. `unigram_cost` has an entry for each word, and for UNKNOWN."""
-    word, caches = scores.seen.queries.word, len(mixture.design.caches)
+    word, caches = scores.seen.queries.word, len(mixture.config.caches)
     columns = scores.components.shape[1]
     features = np.empty((_PLAIN + columns + caches, len(word)), np.float32)
     features[0] = unigram_cost[word]

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from rescorer.conversation.corpus import Corpus, Utterance
-from rescorer.metrics.perplexity import likelihood
+from rescorer.model.perplexity import likelihood
 from rescorer.model.training import Options, train
 from tests import talk
 
@@ -38,8 +38,8 @@ def acts_of(model, rows):
     """The act that each word is predicted under, and the act that it is then counted under."""
     heard = Corpus.from_utterances(rows)
     ((timeline, said),) = model.schedule(heard).transcripts(model.tokens(heard.transcripts), None)
-    situations, acts = timeline.situations(np.arange(len(timeline)), 3), model.mixture.acts
-    return acts.of_histories(said, situations)[said.history], acts.of_tokens(timeline.heard, situations)
+    turns, acts = timeline.turns(np.arange(len(timeline)), 3), model.mixture.acts
+    return acts.of_histories(said, turns)[said.history], acts.of_tokens(timeline.heard, turns)
 
 
 @pytest.fixture(scope="module")

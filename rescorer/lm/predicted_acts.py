@@ -3,8 +3,8 @@
 import numpy as np
 
 from rescorer.acts.tagger import CONTEXT_WORDS, Previous, Tagger
-from rescorer.model.act_schemes import Acts
-from rescorer.model.timeline import Heard, Situations
+from rescorer.lm.act_schemes import Acts
+from rescorer.lm.timeline import ExpectedCounts, TurnFeatures
 from rescorer.queries import START, Queries
 
 _UTTERANCES = 1024  # tagged at once, which bounds memory
@@ -20,21 +20,21 @@ class PredictedActs(Acts):
     def count(self) -> int:
         return len(self.tagger.labels)
 
-    def of_histories(self, queries: Queries, situations: Situations) -> np.ndarray:
+    def of_histories(self, queries: Queries, turns: TurnFeatures) -> np.ndarray:
         spoken = np.flatnonzero(np.diff(queries.first_history))  # an empty lattice has no root
-        words, own = situations.words[spoken], situations.own[spoken]
+        words, own = turns.words[spoken], turns.own[spoken]
         previous = Previous(self._last(words, own), self._last(words, ~own), ~own[:, 0])
         chances = self.tagger.next_acts(queries.parent, self._tagger_id[queries.last], previous, ends=True)
         return np.ascontiguousarray(chances, np.float32)
 
-    def of_tokens(self, heard: Heard, situations: Situations) -> np.ndarray:
+    def of_tokens(self, heard: ExpectedCounts, turns: TurnFeatures) -> np.ndarray:
         """An act drawn from the distribution just after the best word at the token's position.
 
         Taking the likeliest instead would leave rare acts without counts, and waste the share that they are given.
         """
         acts = []
         for some in np.array_split(np.arange(len(heard)), len(heard) // _UTTERANCES + 1):
-            part, before = heard.take(some), situations.take(some)
+            part, before = heard.take(some), turns.take(some)
             best = Queries.of_sentences(part.words, part.first_word, None)
             utterance = np.arange(len(part)).repeat(part.sizes)
             after = best.first_history[utterance] + np.minimum(part.depth + 1, part.lengths[utterance])

@@ -7,7 +7,7 @@ import sentencepiece
 
 from rescorer.conversation.punctuation import strip_punctuation
 from rescorer.errors import InputError
-from rescorer.model.spelling import Spelling
+from rescorer.lm.tokeniser import Tokeniser
 from rescorer.text import Text
 
 
@@ -53,4 +53,4 @@ def splitter(model: bytes) -> Callable[[str], list[str]]:
 def in_pieces(text: Text, model: bytes) -> Text:
     pieces, split = inventory(model), splitter(model)
     index = {piece: i for i, piece in enumerate(pieces)}
-    return Text(pieces, *Spelling(lambda word: [index[piece] for piece in split(word)]).of_text(text))
+    return Text(pieces, *Tokeniser(lambda word: [index[piece] for piece in split(word)]).of_text(text))

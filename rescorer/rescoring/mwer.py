@@ -7,7 +7,7 @@ import numpy as np
 
 from rescorer.lattice.lattices import Lattices
 from rescorer.lattice.paths import best_paths, expected_risk
-from rescorer.learning import Adam
+from rescorer.nn.optimiser import Adam
 
 SHARPNESS = 3.0  # errors are expected under posteriors this much sharper than honest ones, to be near the best path's
 EPOCHS, LEAST_STEPS, RATE = 6, 100, 0.012
@@ -16,7 +16,7 @@ BIAS_PULL, BIAS_RATE = 0.7, 2.0
 
 
 @dataclass(frozen=True)
-class Piece:
+class Minibatch:
     """Some lattices to take a step on. Costs are in nats."""
 
     lattices: Lattices
@@ -44,7 +44,7 @@ class Fit:
 
 
 class Learner:
-    def __init__(self, pieces: Sequence[Piece], words: int, start: np.ndarray, in_nats: np.ndarray) -> None:
+    def __init__(self, pieces: Sequence[Minibatch], words: int, start: np.ndarray, in_nats: np.ndarray) -> None:
         """Steps are taken in units in which each direction moves the costs of rival paths by about 1 nat.
 
         So the terms' scales and their correlations do not matter. The measure is the spread of lattices' gradients.

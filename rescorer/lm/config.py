@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from math import inf
 from typing import Literal
 
-from rescorer.model.ngram_index import HIGHEST_ORDER
+from rescorer.lm.ngram_index import HIGHEST_ORDER
 
 Context = Literal["whole", "past", "none"]
 CONTEXTS: tuple[Context, ...] = ("whole", "past", "none")
@@ -52,7 +52,7 @@ WITH_ACT_WORDS = ("cc1", "cc2", "i1", "i2", "i3")
 
 
 @dataclass(frozen=True)
-class Design:
+class ModelConfig:
     kind: str
     caches: tuple[Cache, ...]  # those by act come last, and the widest of the others just before them
     order: int  # of the caches and the act distributions

@@ -13,9 +13,9 @@ import numpy as np
 import pytest
 
 from rescorer.conversation.corpus import Corpus, Utterance
-from rescorer.metrics.perplexity import likelihood
-from rescorer.model.adaptation import Prior
-from rescorer.model.listener import Listener
+from rescorer.lm.roller.map_em import Prior
+from rescorer.lm.state import ConversationState
+from rescorer.model.perplexity import likelihood
 from rescorer.model.training import Options, train
 from rescorer.queries import Queries
 
@@ -91,7 +91,7 @@ def words_of(rows, b):
 
 def utterance_costs(model, training, rows, b, tau, beta):
     """-ln P of each utterance. Each word's E-step uses the weights of its time; the M-step follows each utterance."""
-    terms, prior, lm = TERMS[model.mixture.design.kind], model.mixture.priors["past"], model.mixture.base
+    terms, prior, lm = TERMS[model.mixture.config.kind], model.mixture.priors["past"], model.mixture.base
     general = {w: exp(-lm.unigram_costs()[lm.words.index(w)]) for w in VOCABULARY}
     words, costs, explained = words_of(rows, b), [], defaultdict(float)
 
@@ -191,5 +191,5 @@ def test_the_next_word_has_a_distribution(kind, more):
         said.first_history, said.parent, said.last, said.depth,
         said.first_history * len(words), history, np.array(words, np.int32)[word],
     )  # fmt: skip
-    probability = Listener(model.mixture, "past", timeline).score(np.arange(len(timeline)), every).probability
+    probability = ConversationState(model.mixture, "past", timeline).score(np.arange(len(timeline)), every).probability
     assert np.bincount(history, probability) == pytest.approx(1, abs=1e-4)

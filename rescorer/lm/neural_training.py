@@ -4,21 +4,21 @@ import autograd.numpy as anp
 import numpy as np
 from autograd import grad
 
-from rescorer.learning import Adam, Parameters, initial_parameters
-from rescorer.model.embedding import (
+from rescorer.lm.neural import (
     PADDING,
     RARE,
-    Embedding,
+    NeuralLM,
     history_inputs,
     history_vectors,
     network_shapes,
-    situation_inputs,
     summarise,
+    turn_inputs,
     word_inputs,
 )
-from rescorer.model.layers import Tensor, bag, dots, log_sum_exp
-from rescorer.model.timeline import LATER_CUES, NO_SITUATION, TIMED_CUES, Situations
+from rescorer.lm.timeline import LATER_FEATURES, TIMED_FEATURES, UNKNOWN_TURN, TurnFeatures
 from rescorer.ngram.backoff import BackoffLM
+from rescorer.nn.layers import Tensor, bag, dots, log_sum_exp
+from rescorer.nn.optimiser import Adam, Parameters, initial_parameters
 from rescorer.progress import progress
 from rescorer.queries import START, Queries
 
@@ -34,13 +34,13 @@ NO_CONTEXT, NO_TIMES, NO_LATER = 0.12, 0.08, 0.4  # shares of utterances that te
 IMPOSSIBLE = -40.0  # the bias of a row that stands for no word
 
 
-def train_embedding(
-    sentences: Queries, situations: Situations, base: BackoffLM, labels: int, epochs: int, random: np.random.Generator
-) -> Embedding:
+def train_neural_lm(
+    sentences: Queries, turns: TurnFeatures, base: BackoffLM, labels: int, epochs: int, random: np.random.Generator
+) -> NeuralLM:
     row_of, log_share = _rows(sentences.word, base)
     counts = np.bincount(row_of[sentences.word], minlength=row_of.max() + 1).astype(np.float64)
     counts[RARE] += np.any(base.known & (row_of[:-2] == RARE))
-    embedding = Embedding(_initial(counts, labels, random), row_of, log_share)
+    embedding = NeuralLM(_initial(counts, labels, random), row_of, log_share)
     parameters, optimiser = embedding.parameters, Adam(embedding.parameters, WEIGHT_DECAY)
     chance = np.minimum(SAMPLES * counts**0.6 / (counts**0.6).sum(), 1)
 
@@ -52,7 +52,7 @@ def train_embedding(
     cuts = ends.searchsorted(np.arange(0, tokens, size), "right")
     batches = [batch for batch in np.split(order, cuts) if len(batch)][: len(cuts)]
     for step, batch in enumerate(progress(batches, "training the embedding component")):
-        roughened = _roughened(situations.take(batch), sentences.last, random)
+        roughened = _roughened(turns.take(batch), sentences.last, random)
         gradients, rows = _gradients(embedding, sentences.take(batch)[0], roughened, chance, random)
         optimiser.step(
             gradients, RATE * min((step + 1) / 50, 1 - step / len(batches)), {"embedding": rows, "bias": rows}
@@ -60,7 +60,7 @@ def train_embedding(
 
     # Dropout shifts the normaliser by a constant.
     batch = order[:200]
-    vectors = embedding.vectors(sentences.take(batch)[0], situations.take(batch))
+    vectors = embedding.vectors(sentences.take(batch)[0], turns.take(batch))
     parameters["bias"] -= embedding.log_normalisers(vectors).mean()
     return embedding
 
@@ -85,23 +85,23 @@ def _initial(counts: np.ndarray, labels: int, random: np.random.Generator) -> Pa
     return parameters
 
 
-def _roughened(situations: Situations, pool: np.ndarray, random: np.random.Generator) -> Situations:
-    classes, draw = situations.classes, random.random(len(situations.words))
+def _roughened(turns: TurnFeatures, pool: np.ndarray, random: np.random.Generator) -> TurnFeatures:
+    classes, draw = turns.classes, random.random(len(turns.words))
     no_past, no_later = draw < NO_CONTEXT, (draw < NO_CONTEXT) | (random.random(len(draw)) < NO_LATER)
-    sides = (situations.words, situations.own, no_past), (situations.later_words, situations.later_own, no_later)
+    sides = (turns.words, turns.own, no_past), (turns.later_words, turns.later_own, no_later)
     for words, own, unknown in sides:
         wrong = (random.random(words.shape, np.float32) < CONTEXT_ERRORS) & (words != START)
         words[wrong] = random.choice(pool, np.count_nonzero(wrong))
         words[unknown] = START
         own &= words != START
-    for rows, cues in ((draw < NO_CONTEXT + NO_TIMES, TIMED_CUES), (no_later, LATER_CUES)):
-        classes[np.flatnonzero(rows)[:, None], cues] = NO_SITUATION[cues]
-    classes[no_past] = NO_SITUATION
-    return situations
+    for rows, cues in ((draw < NO_CONTEXT + NO_TIMES, TIMED_FEATURES), (no_later, LATER_FEATURES)):
+        classes[np.flatnonzero(rows)[:, None], cues] = UNKNOWN_TURN[cues]
+    classes[no_past] = UNKNOWN_TURN
+    return turns
 
 
 def _gradients(
-    embedding: Embedding, queries: Queries, situations: Situations, chance: np.ndarray, random: np.random.Generator
+    embedding: NeuralLM, queries: Queries, turns: TurnFeatures, chance: np.ndarray, random: np.random.Generator
 ) -> tuple[Parameters, np.ndarray]:
     """The gradients, and the embedding rows that they are for."""
     parameters, row_of = embedding.parameters, embedding.row_of
@@ -109,7 +109,7 @@ def _gradients(
     slot = np.zeros(len(chance), np.int32)
     slot[read] = np.arange(len(read))
     ids = history_inputs(slot[row_of], queries)
-    summaries = summarise(parameters["embedding"], row_of, situations)  # read, not trained through
+    summaries = summarise(parameters["embedding"], row_of, turns)  # read, not trained through
 
     # The normaliser is summed over the batch's own words and a sample of the others, weighted to be unbiased.
     chance = chance.copy()
@@ -127,7 +127,7 @@ def _gradients(
         table, bias = local["embedding"], local["bias"]
         words = dropout(bag(table, read[:, None].copy(), np.ones((1, 1), np.float32)), EMBEDDING_DROPOUT)
         inputs = anp.concatenate([local["depth"], word_inputs(local, words)])
-        situation = situation_inputs(local, dropout(summaries, SUMMARY_DROPOUT), situations)
+        situation = turn_inputs(local, dropout(summaries, SUMMARY_DROPOUT), turns)
         vectors = history_vectors(local, inputs, situation, ids, queries.utterance, dropout)
         log_normaliser = log_sum_exp(vectors @ table.T + (bias + weights))
         scores = dots(vectors, table, every, targets) + bias[targets]

@@ -1,0 +1,1 @@
+"""What belongs to the models of Roller, Watanabe and Iwata alone: act words, and weights adapted by MAP-EM."""

@@ -1,0 +1,1 @@
+"""Layers, the optimiser and the training loop of every network here."""
