@@ -68,6 +68,7 @@ class Decode(ABC):
     is_directory = False  # whether the output is a directory
     is_lists = False  # n-best lists: trees, all of whose paths must be kept
     acoustic_scale = 1.0  # the format's or the file's own
+    score_unit = "sums"  # what the input's scores were found to be; batches always hold costs in nats
 
     def __init__(self, name: str, inputs: Sequence[Path]) -> None:
         self.name = name

@@ -11,6 +11,7 @@ from rescorer.formats.decodes.kaldi_jobs import job_paths
 from rescorer.formats.decodes.keyed import keyed_lines
 from rescorer.formats.decodes.lists import ListDecode, Lists, NewCosts
 from rescorer.formats.decodes.numbers import match_lines, read_numbers, replace_numbers
+from rescorer.formats.decodes.score_units import Totals
 from rescorer.formats.fields import Spans
 from rescorer.formats.files import create, read_bytes, staged
 from rescorer.text import offsets_of
@@ -62,10 +63,13 @@ class EspnetDirectory(ListDecode[_Source]):
         (scores,) = match_lines(self.name, lines_of["score"], _SCORE, "a score")
         source = _Source(ranks, np.array([rank for _, rank in hypotheses], int), lines_of, scores)
         text, first = lines_of[words].partition()[1].text(), offsets_of(list(counts.values()))
-        return Lists.of_totals(list(counts), first, text, read_numbers(self.name, scores), source)
+        # The transducer ranks by score over its tokens and the blank that precedes them.
+        tokens = lines_of["token"].partition()[1].text().lengths + 1 if "token" in lines_of else None
+        totals = Totals.of(read_numbers(self.name, scores), text, first, tokens)
+        return Lists.of_totals(list(counts), text, totals, source)
 
     def _save(self, out: str, part: int, lists: Lists[_Source], new: NewCosts) -> None:
-        source, ranking = lists.source, new.ranking()
+        source, ranking = lists.source, new.ranking
         for rank, folder in enumerate(source.ranks):
             chosen = ranking[source.rank == rank]
             with staged(Path(out, folder.relative_to(self.path))) as scratch:
@@ -73,7 +77,7 @@ class EspnetDirectory(ListDecode[_Source]):
                 for name, all_lines in source.lines.items():
                     lines = all_lines[chosen]
                     if name == "score":
-                        data = replace_numbers(lines, source.scores[chosen], -new.graph[chosen])
+                        data = replace_numbers(lines, source.scores[chosen], new.score[chosen])
                     else:
                         data = _joined(lines[lines.lengths > 0])
                     (scratch / name).write_bytes(data)

@@ -143,7 +143,7 @@ class JsonLists(ListDecode[Source]):
 
     def _save(self, out: str, part: int, lists: Lists[Source], new: NewCosts) -> None:
         values, founds, fields = lists.source
-        ranking, totals = new.ranking().tolist(), new.total.tolist()
+        ranking, totals = new.ranking.tolist(), new.score.tolist()
         for found, (begin, end) in zip(founds, pairwise(lists.first.tolist()), strict=True):
             found.put([fields.with_total(found.hypotheses[h - begin], totals[h]) for h in ranking[begin:end]])
         with create(Path(out)) as file:

@@ -1,5 +1,6 @@
 """What all formats of n-best lists share: making trees of them, and getting their new costs back."""
 
+import logging
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -13,12 +14,16 @@ import numpy as np
 from rescorer.errors import InputError
 from rescorer.formats.decodes.base import BATCH_ARCS, Batch, Decode, Write
 from rescorer.formats.decodes.keyed import CostFile
+from rescorer.formats.decodes.score_units import Totals, Unit, UnitFinder
 from rescorer.lattice.build import prefix_trees
 from rescorer.lattice.lattices import END, Rescored
 from rescorer.text import Text
 
+log = logging.getLogger(__name__)
+
 WORST_COST = 1e9  # stands for probability 0, so that such a hypothesis keeps its place in the list
 _BATCH_WORDS = 3 * BATCH_ARCS  # hypotheses share most of their arcs
+_ENOUGH_PAIRS = 5000  # of neighbouring hypotheses, to know the unit without reading every job
 
 Source = TypeVar("Source")
 
@@ -34,13 +39,15 @@ class Lists(Generic[Source]):
     acoustic: np.ndarray
     source: Source  # what the format needs to write them back
     extra: dict[str, np.ndarray] = field(default_factory=dict)
+    totals: Totals | None = None  # where the input has one score for each hypothesis; `graph` is made from them
+    stated_unit: str = "auto"  # theirs, if the format or the field's name says
 
     @classmethod
     def of_totals(
-        cls, keys: list[str], first: np.ndarray, text: Text, scores: np.ndarray, source: Source
+        cls, keys: list[str], text: Text, totals: Totals, source: Source, stated_unit: str = "auto"
     ) -> "Lists[Source]":
-        """From one log-probability for each hypothesis."""
-        return cls(keys, first, text, -scores, np.zeros(len(scores)), source)
+        graph, acoustic = np.zeros((2, len(text)))
+        return cls(keys, totals.first, text, graph, acoustic, source, {}, totals, stated_unit)
 
 
 @dataclass(frozen=True)
@@ -48,12 +55,18 @@ class NewCosts:
     """For each hypothesis, in the input's order."""
 
     graph: np.ndarray
-    total: np.ndarray
-    first: np.ndarray  # as in Lists
+    score: np.ndarray  # the total, in the input's own unit
+    ranking: np.ndarray  # the hypothesis for each place, best first within each list; ties keep their order
 
-    def ranking(self) -> np.ndarray:
-        """The hypothesis for each place, best first within each list. Ties keep their order."""
-        return np.lexsort((self.total, np.repeat(self.first[:-1], np.diff(self.first))))
+    @classmethod
+    def of(cls, lists: Lists[Any], unit: Unit, graph: np.ndarray, total: np.ndarray) -> "NewCosts":
+        ranking = np.lexsort((total, np.repeat(lists.first[:-1], np.diff(lists.first))))
+        return cls(graph, unit.scores(lists.totals, total) if lists.totals else -total, ranking)
+
+
+def require_sums(name: str, scores: str) -> None:
+    if scores not in ("auto", "sums"):
+        raise InputError(f"{name}: only lists with one total score can hold {scores}; leave out --scores")
 
 
 @dataclass
@@ -70,6 +83,7 @@ class ListDecode(Decode, Generic[Source]):
         super().__init__(name, inputs)
         self._cost_files: list[Path] = []
         self._loaded: dict[int, Lists[Source]] = {}
+        self._unit = Unit()
 
     @abstractmethod
     def _load(self, part: int) -> Lists[Source]: ...
@@ -82,29 +96,53 @@ class ListDecode(Decode, Generic[Source]):
         counts = np.diff(lists.first).tolist()
         return [f"{key}-{rank + 1}" for key, count in zip(lists.keys, counts, strict=True) for rank in range(count)]
 
+    def find_unit(self, scores: str) -> str:
+        """Settle what the total scores are, which must precede all reading. Every job of a run finds the same."""
+        lists = self._load(1)
+        finder = UnitFinder(lists.stated_unit if scores == "auto" else scores)
+        if lists.totals:
+            finder.add(lists.totals)
+            for part in range(2, self.parts + 1):
+                if finder.pairs < _ENOUGH_PAIRS and (totals := self._load(part).totals):
+                    finder.add(totals)
+            self._unit = finder.unit
+            log.info("%s: %s", self.name, self._unit)
+        else:
+            require_sums(self.name, scores)
+        self._loaded = {1: self._with_costs(lists)}
+        return self._unit.name
+
     def add_costs(self, files: Sequence[Path]) -> None:
+        lists = self._lists(1)
         self._cost_files = list(files)
         self.inputs += files
-        self.extra_names = list(self._lists(1).extra)
+        self.extra_names = list(self._with_costs(lists).extra)
 
     def _lists(self, part: int) -> Lists[Source]:
         if part not in self._loaded:
             self._loaded.clear()
-            lists = self._load(part)
-            for path in self._cost_files:
-                name = path.name
-                while name in lists.extra:
-                    name += "+"
-                lists.extra[name] = CostFile(path).costs_of(self._hypothesis_keys(lists))
-            for costs in (lists.graph, lists.acoustic, *lists.extra.values()):
-                if len(bad := np.flatnonzero(~(costs > -WORST_COST))):
-                    key = lists.keys[np.searchsorted(lists.first, bad[0], "right") - 1]
-                    raise InputError(
-                        f"{self.name}: a hypothesis of {key} has the impossible "
-                        f"log-probability {-costs[bad[0]]}; decode it again"
-                    )
-            self._loaded[part] = lists
+            self._loaded[part] = self._with_costs(self._load(part))
         return self._loaded[part]
+
+    def _with_costs(self, lists: Lists[Source]) -> Lists[Source]:
+        if lists.totals:
+            try:
+                lists.graph = self._unit.costs(lists.totals)
+            except InputError as error:
+                raise InputError(f"{self.name}: {error}") from None
+        for path in self._cost_files:
+            name = path.name
+            while name in lists.extra:
+                name += "+"
+            lists.extra[name] = CostFile(path).costs_of(self._hypothesis_keys(lists))
+        for costs in (lists.graph, lists.acoustic, *lists.extra.values()):
+            if len(bad := np.flatnonzero(~(costs > -WORST_COST))):
+                key = lists.keys[np.searchsorted(lists.first, bad[0], "right") - 1]
+                raise InputError(
+                    f"{self.name}: a hypothesis of {key} has the impossible "
+                    f"log-probability {-costs[bad[0]]}; decode it again"
+                )
+        return lists
 
     def _read(self, part: int) -> Iterator[Batch]:
         lists = self._lists(part)
@@ -139,4 +177,4 @@ class ListDecode(Decode, Generic[Source]):
         yield write
         if np.isnan(total).any():
             raise RuntimeError("a hypothesis was not rescored")
-        self._save(out, part, lists, NewCosts(graph, total, lists.first))
+        self._save(out, part, lists, NewCosts.of(lists, self._unit, graph, total))

@@ -10,6 +10,7 @@ from rescorer.formats.decodes.base import utterance_id
 from rescorer.formats.decodes.lists import ListDecode, Lists, NewCosts
 from rescorer.formats.decodes.numbers import match_lines, read_numbers, replace_numbers
 from rescorer.formats.decodes.records import id_of
+from rescorer.formats.decodes.score_units import Totals
 from rescorer.formats.fields import Spans
 from rescorer.formats.files import create, read_bytes
 from rescorer.formats.json_files import read_json_records
@@ -34,8 +35,8 @@ class NemoBeams(ListDecode[Source]):
         else:
             separator, has_ids = b";" if re.search(r';[-+.,\w" ]+$', line) else b",", self.manifest is None
         key = rb'"?([^"%b]++)"?%b' % (separator, separator) if has_ids else b"()"
-        text = rb'"?((?<=")(?:[^"]|"")*+|[^%b]*+)"?' % separator if separator != b"\t" else rb"([^\t]*+)"
-        pattern = key + text + rb'%b *+"?((?<=")[^"]++|[^"\s%b]++)"?[ %b]*+' % ((separator,) * 3)
+        cell = rb'"?((?<=")(?:[^"]|"")*+|[^%b]*+)"?' % separator if separator != b"\t" else rb"([^\t]*+)"
+        pattern = key + cell + rb'%b *+"?((?<=")[^"]++|[^"\s%b]++)"?[ %b]*+' % ((separator,) * 3)
         expected = "an id, a text and a score" if has_ids else "a text and a score"
         ids, words, fields = match_lines(self.name, lines, pattern, expected)
         scores, rows = read_numbers(self.name, fields), np.arange(len(lines))
@@ -47,7 +48,8 @@ class NemoBeams(ListDecode[Source]):
         else:
             keys = self._manifest_ids()
             first = self._borders(scores, len(keys))
-        return Lists.of_totals(keys, first, words[rows].text(), scores[rows], (lines, fields, rows))
+        text = words[rows].text()
+        return Lists.of_totals(keys, text, Totals.of(scores[rows], text, first), (lines, fields, rows))
 
     def _manifest_ids(self) -> list[str]:
         if self.manifest is None:
@@ -74,6 +76,6 @@ class NemoBeams(ListDecode[Source]):
 
     def _save(self, out: str, part: int, lists: Lists[Source], new: NewCosts) -> None:
         lines, fields, rows = lists.source
-        ranking = new.ranking()
+        ranking = new.ranking
         with create(Path(out)) as file:
-            file.write(replace_numbers(lines[rows[ranking]], fields[rows[ranking]], -new.graph[ranking]))
+            file.write(replace_numbers(lines[rows[ranking]], fields[rows[ranking]], new.score[ranking]))

@@ -12,14 +12,27 @@ import numpy as np
 from rescorer.errors import InputError, examples
 from rescorer.formats.decodes.base import utterance_id
 from rescorer.formats.decodes.lists import Lists
+from rescorer.formats.decodes.score_units import Totals
 from rescorer.text import Text, offsets_of
 
 # Field names, the best first. Letter case and what separates their words do not count.
 ID = ("uttid", "utteranceid", "utt", "utterance", "segmentid", "cutid", "id", "key")
 AUDIO = ("audiofilepath", "audiopath", "audio", "wav", "path", "file")
 TEXT = ("hyp", "hypothesis", "rectext", "predtext", "text", "transcript", "sentence", "words")
-TOTAL = ("score", "totalscore", "totscore", "total", "sequencescore", "sumlogprob", "logprob", "cost", "totalcost")
+TOTAL = (
+    "score",
+    "totalscore",
+    "totscore",
+    "total",
+    "sequencescore",
+    "sequencesscore",
+    "sumlogprob",
+    "logprob",
+    "cost",
+    "totalcost",
+)
 AVERAGE = "avglogprob"
+TOKENS = ("numtokens", "ntokens", "tokencount", "tokens", "tokenids", "sequencesids")
 _PART = re.compile(r"(.+?)(score|logprob|cost)")
 _ACOUSTIC, _GRAPH = ("am", "ac", "acoustic"), ("lm", "graph", "ngram", "ngramlm")
 _WHISPER_TAG = re.compile(r"<\|[^|<>\s]*\|>")
@@ -66,7 +79,7 @@ class Fields:
             self.parts = [field for field in self.parts if not isinstance(first[field], list | dict | None)]
         if text is None or not (self.total or self.parts):
             raise InputError(f"{name}: hypotheses have the fields {examples(first, 6)}; give each a text and a score")
-        self.text = text
+        self.text, self.tokens = text, field_of(first, TOKENS)
 
     def lists(self, keys: list[str], groups: list[list[Record]], source: Source) -> Lists[Source]:
         named = [(key, record) for key, group in zip(keys, groups, strict=True) for record in group]
@@ -79,23 +92,30 @@ class Fields:
             return np.array(values, float) * _sign(field)
 
         extra, acoustic = {field: costs(field, self.nested) for field in self.parts}, np.zeros(len(named))
+        first = offsets_of(list(map(len, groups)))
         if self.total:
-            graph = costs(self.total) * [self._length(*pair) for pair in named]
+            is_average = plain(self.total) == AVERAGE
+            tokens = self._token_counts([record for _, record in named])
+            if is_average:  # Whisper averages over the tokens and the end of text
+                tokens = (text.lengths if tokens is None else tokens) + 1
+            totals = Totals.of(-costs(self.total), text, first, tokens)
+            return Lists(
+                keys, first, text, acoustic, acoustic, source, extra, totals, "means" if is_average else "auto"
+            )
+        stems = {_PART.sub(r"\1", plain(field)): field for field in self.parts}
+        if found := [stems[stem] for stem in _ACOUSTIC if stem in stems]:
+            acoustic = extra.pop(found[0])
+        if language := [stems[stem] for stem in _GRAPH if stem in stems]:
+            graph = extra.pop(language[0])
         else:
-            stems = {_PART.sub(r"\1", plain(field)): field for field in self.parts}
-            if found := [stems[stem] for stem in _ACOUSTIC if stem in stems]:
-                acoustic = extra.pop(found[0])
-            if language := [stems[stem] for stem in _GRAPH if stem in stems]:
-                graph = extra.pop(language[0])
-            else:
-                graph = np.zeros(len(named))
-            if not found:  # one of the others is the recogniser's own, and must count before any tuning
-                graph = sum(extra.values(), graph)
-        return Lists(keys, offsets_of(list(map(len, groups))), text, graph, acoustic, source, extra)
+            graph = np.zeros(len(named))
+        if not found:  # one of the others is the recogniser's own, and must count before any tuning
+            graph = sum(extra.values(), graph)
+        return Lists(keys, first, text, graph, acoustic, source, extra)
 
-    def with_total(self, record: Record, cost: float) -> Record:
+    def with_total(self, record: Record, score: float) -> Record:
         field = self.total or "score"
-        return record | {field: float(f"{_sign(field) * cost / self._length('', record):.9g}")}
+        return record | {field: float(f"{-_sign(field) * score:.9g}")}
 
     def _words(self, key: str, record: Record) -> list[str]:
         text = record.get(self.text)
@@ -105,12 +125,12 @@ class Fields:
             raise InputError(f"{self.name}: a hypothesis of {key} has no {self.text!r} in words; give each one")
         return _WHISPER_TAG.sub(" ", text).split()
 
-    def _length(self, key: str, record: Record) -> int:
-        """What the total was divided by. Whisper averages over the tokens and the end of text."""
-        if plain(self.total or "") != AVERAGE:
-            return 1
-        tokens = record.get("tokens")
-        return len(tokens if isinstance(tokens, list) else self._words(key, record)) + 1
+    def _token_counts(self, records: list[Record]) -> np.ndarray | None:
+        values = (record.get(self.tokens or "") for record in records)
+        try:
+            return np.array([len(value) if isinstance(value, list) else int(str(value)) for value in values], np.int64)
+        except (TypeError, ValueError, OverflowError):
+            return None
 
     def _number(self, key: str, record: Any, field: str) -> float:
         value = record.get(field) if isinstance(record, dict) else None

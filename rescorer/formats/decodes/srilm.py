@@ -44,7 +44,7 @@ class SrilmLists(ListDecode[list[_File]]):
         return Lists(keys, first, text, np.concatenate(graph), np.concatenate(acoustic), list(files))
 
     def _save(self, out: str, part: int, lists: Lists[list[_File]], new: NewCosts) -> None:
-        ranking = new.ranking()
+        ranking = new.ranking
         for path, file, (begin, end) in zip(self.files, lists.source, pairwise(lists.first), strict=True):
             ranked = ranking[begin:end]
             scores = new.graph[ranked] / -(BYTELOG if file.header else LOG10)

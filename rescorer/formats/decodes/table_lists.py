@@ -83,8 +83,8 @@ class TableLists(ListDecode[_Table]):
         return fields.lists(list(groups), list(groups.values()), table)
 
     def _save(self, out: str, part: int, lists: Lists[_Table], new: NewCosts) -> None:
-        table, totals = lists.source, new.total.tolist()
-        records = [table.fields.with_total(table.rows[h], totals[h]) for h in new.ranking().tolist()]
+        table, totals = lists.source, new.score.tolist()
+        records = [table.fields.with_total(table.rows[h], totals[h]) for h in new.ranking.tolist()]
         rows = [list(records[0]), *(record.values() for record in records)]
         text = io.StringIO()
         text.writelines(line + "\n" for line in table.above)

@@ -46,7 +46,7 @@ def test_whispers_average_is_made_a_sum(tmp_path):
     source = lines(tmp_path, {"text": " a b", "segments": [segment], "language": "en"})
     assert read(source) == {"0": [("a b", 2, 0)]}
     out = json.loads(rescore(source, tmp_path / "out").read_text())
-    assert out["segments"] == [segment | {"avg_logprob": -12.25 / 4}]
+    assert out["segments"] == [segment]  # the best of a list keeps its level
 
 
 @pytest.mark.parametrize(
