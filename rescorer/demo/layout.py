@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from rescorer.demo.recogniser import Recogniser, Slot
+from rescorer.formats.arpa import dump_arpa
 from rescorer.formats.files import create, write_text
-from rescorer.formats.language_models import write_arpa
 from rescorer.formats.openfst import FST_MAGIC
 from rescorer.ngram.backoff import BackoffLM
 from rescorer.ngram.kneser_ney import estimate
@@ -76,7 +76,8 @@ def _write_data(folder: Path, utterances: list[Utterance]) -> None:
 def _write_lang(folder: Path, lm: BackoffLM) -> None:
     """A word's label is its id in the LM plus 1, since 0 is epsilon."""
     _write_lines(folder / "words.txt", (f"{word} {label}" for label, word in enumerate(["<eps>", *lm.words, "#0"])))
-    write_arpa(lm, folder / "lm.arpa")
+    with create(folder / "lm.arpa") as file:  # an input, so not marked as one that --write-arpa may replace
+        dump_arpa(lm, file)
 
     # G.fst has the LM's own states. An arc is written where backing off would not give the same cost.
     states, words = len(lm.state_table) - 1, np.flatnonzero(lm.known)

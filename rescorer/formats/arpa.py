@@ -9,7 +9,8 @@ import numpy as np
 
 from rescorer.errors import InputError
 from rescorer.formats.fields import Spans
-from rescorer.formats.files import create, to_bytes
+from rescorer.formats.files import to_bytes
+from rescorer.formats.outputs import ARPA
 from rescorer.ngram.automaton import MAX_NGRAMS, MAX_ORDER
 from rescorer.ngram.backoff import BOS, EOS, LN_10, BackoffLM
 from rescorer.ngram.trie import Ngrams, RepeatedNgram, from_ngrams, to_ngrams, with_markers
@@ -113,17 +114,21 @@ def _costs(logs: np.ndarray) -> np.ndarray:
     return (np.clip(logs, -1e5, 1e5) * -LN_10).astype(np.float32)
 
 
-def write_arpa(lm: BackoffLM, path: Path) -> None:
+def write_arpa(lm: BackoffLM, path: Path | str) -> None:
     """Gzipped if the name ends in .gz."""
+    with ARPA.create(path) as file:
+        dump_arpa(lm, file)
+
+
+def dump_arpa(lm: BackoffLM, file: IO[bytes]) -> None:
     orders = list(to_ngrams(lm))
     words = np.array(lm.words, object)
-    with create(path) as file:
-        file.write(b"\\data\\\n")
-        file.writelines(b"ngram %d=%d\n" % (n, len(ngrams.ids)) for n, ngrams in enumerate(orders, 1))
-        for n, ngrams in enumerate(orders, 1):
-            file.write(b"\n\\%d-grams:\n" % n)
-            _write_ngrams(file, words, ngrams, with_backoff=n < len(orders))
-        file.write(b"\n\\end\\\n")
+    file.write(b"\\data\\\n")
+    file.writelines(b"ngram %d=%d\n" % (n, len(ngrams.ids)) for n, ngrams in enumerate(orders, 1))
+    for n, ngrams in enumerate(orders, 1):
+        file.write(b"\n\\%d-grams:\n" % n)
+        _write_ngrams(file, words, ngrams, with_backoff=n < len(orders))
+    file.write(b"\n\\end\\\n")
 
 
 def _write_ngrams(file: IO[bytes], words: np.ndarray, ngrams: Ngrams, with_backoff: bool) -> None:

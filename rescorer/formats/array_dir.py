@@ -1,7 +1,7 @@
 """A directory of JSON settings and arrays that can be memory-mapped: the form of models and taggers."""
 
 import json
-import shutil
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,22 +9,18 @@ from tokenize import TokenError
 from typing import Any
 
 import numpy as np
+from isal import isal_zlib
 
 from rescorer.errors import InputError
-from rescorer.formats.files import staged
+from rescorer.formats.outputs import SAVED_KINDS, replacing
+from rescorer.formats.outputs import check_replaceable as check_replaceable
+
+CHECKED_ON_OPENING = 64 << 20  # bytes of arrays, the smallest first; `check_array_dir` reads the rest
 
 _DAMAGE = (
     ValueError, LookupError, TypeError, AttributeError, ArithmeticError, EOFError, FileNotFoundError, RecursionError,
     SyntaxError, TokenError,
 )  # fmt: skip
-
-
-def check_replaceable(path: Path, kind: str) -> None:
-    """Saving replaces the whole directory, so it must hold nothing of the user's."""
-    if not path.exists() or (path.is_dir() and not any(path.iterdir())):
-        return
-    if not (path / f"{kind}.json").is_file():
-        raise InputError(f"{path} exists and is not a {kind} directory; name a new directory")
 
 
 def write_array_dir(path: Path, kind: str, version: int, settings: dict[str, Any], arrays: dict[str, Any]) -> None:
@@ -35,23 +31,13 @@ def write_array_dir(path: Path, kind: str, version: int, settings: dict[str, Any
         except OSError as error:  # numpy reports a short write without its cause
             raise OSError(f"cannot save the {kind} ({error.strerror or error}); is the disk full?") from None
     layout = {name: [array.dtype.str, np.atleast_1d(array).shape] for name, array in arrays.items()}
-    (path / f"{kind}.json").write_text(json.dumps({"format": version, "arrays": layout, "settings": settings}))
+    checksums = {name: _checksum(array) for name, array in arrays.items()}
+    index = {"format": version, "arrays": layout, "checksums": checksums, "settings": settings}
+    (path / f"{kind}.json").write_text(json.dumps(index))
 
 
-@contextmanager
-def replacing(path: Path, kind: str) -> Iterator[Path]:
-    """Give a scratch path that takes the place of `path` once it is complete. Files of other names are kept."""
-    check_replaceable(path, kind)
-    path = path.resolve()
-    with staged(path) as scratch:
-        yield scratch
-        for old in path.iterdir() if path.exists() else ():
-            if old.suffix == ".npy" or (new := scratch / old.name).exists():
-                continue
-            if old.is_dir() and not old.is_symlink():
-                shutil.copytree(old, new, symlinks=True)
-            else:
-                shutil.copy2(old, new, follow_symlinks=False)
+def _checksum(array: np.ndarray) -> int:
+    return isal_zlib.crc32(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
 
 
 def save_array_dir(path: Path, kind: str, version: int, settings: dict[str, Any], arrays: dict[str, Any]) -> None:
@@ -72,16 +58,39 @@ def reporting_damage(path: Path, kind: str) -> Iterator[None]:
 
 
 def load_array_dir(path: Path, kind: str, version: int) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    """The settings, and the arrays mapped copy-on-write, so that jobs share them and kernels see one array type."""
+    """The settings, and the arrays mapped copy-on-write, so that jobs share them and kernels see one array type.
+
+    Any format up to `version` is read, and `settings["format"]` says which one was found.
+    """
     if not (path / f"{kind}.json").is_file():
         raise InputError(f"{path} is not a {kind} directory (no {kind}.json); check the order of the arguments")
     with reporting_damage(path, kind):
         index = json.loads((path / f"{kind}.json").read_bytes())
-        if index["format"] != version:
+        if index["format"] not in range(1, version + 1):
             raise InputError(f"{path} has {kind} format {index['format']}, not {version}; upgrade rescorer")
-        arrays = {}
-        for name, (dtype, shape) in index["arrays"].items():
-            array = arrays[name] = np.asarray(np.load(path / f"{name}.npy", mmap_mode="c", allow_pickle=False))
-            if array.dtype.str != dtype or list(array.shape) != shape or not array.flags.c_contiguous:
-                raise ValueError(f"{name}.npy is not the array that was saved")
-        return index["settings"], arrays
+        return index["settings"] | {"format": index["format"]}, _open_arrays(path, index, CHECKED_ON_OPENING)
+
+
+def check_array_dir(path: Path) -> bool:
+    """Read all of a model, tagger or session, and raise an InputError if it is damaged. False if it lacks checksums."""
+    kind = next((kind for kind in SAVED_KINDS if (path / f"{kind}.json").is_file()), None)
+    if kind is None:
+        raise InputError(f"{path} is not a model, tagger or session directory; check the name")
+    with reporting_damage(path, kind):
+        index = json.loads((path / f"{kind}.json").read_bytes())
+        _open_arrays(path, index, math.inf)
+    inner = [check_array_dir(tagger.parent) for tagger in path.glob("tagger/tagger.json")]
+    return "checksums" in index and all(inner)
+
+
+def _open_arrays(path: Path, index: dict[str, Any], bytes_to_check: float) -> dict[str, np.ndarray]:
+    arrays = {}
+    for name, (dtype, shape) in index["arrays"].items():
+        array = arrays[name] = np.asarray(np.load(path / f"{name}.npy", mmap_mode="c", allow_pickle=False))
+        if array.dtype.str != dtype or list(array.shape) != shape or not array.flags.c_contiguous:
+            raise ValueError(f"{name}.npy is not the array that was saved")
+    for name in sorted(arrays, key=lambda name: arrays[name].nbytes) if "checksums" in index else ():
+        bytes_to_check -= arrays[name].nbytes
+        if bytes_to_check >= 0 and _checksum(arrays[name]) != index["checksums"][name]:
+            raise ValueError(f"{name}.npy has changed since it was saved")
+    return arrays

@@ -3,7 +3,6 @@
 import hashlib
 import io
 import json
-import os
 import shutil
 import tempfile
 from collections import Counter
@@ -16,15 +15,15 @@ import numpy as np
 
 from rescorer.errors import InputError, examples
 from rescorer.formats.decodes import Decode
+from rescorer.formats.decodes.base import BEST, RESCORED_DIRECTORY
 from rescorer.formats.files import SCRATCH, staged, write_text
+from rescorer.formats.outputs import RESCORED_FILE
 from rescorer.lm.timeline import ExpectedCounts
 from rescorer.progress import progress
 from rescorer.rescoring.conversations import Counts, gather
 from rescorer.rescoring.passes import Outcome, Passes
 
 T = TypeVar("T")
-BEST = "best.txt"
-_MARKS_OF_COMPLETION = ("num_jobs", BEST)
 
 _inherited: Callable[[int], Any]  # by forked workers, so that neither the model nor the counts are pickled
 
@@ -39,8 +38,9 @@ def run_here(passes: Passes, out: str, jobs: int = 1) -> Outcome:
         return Outcome.total(_each_part(passes.rescorer(place, counts.__getitem__), decode.parts, jobs, "rescoring"))
 
     if not decode.is_directory:
-        outcome = run(out)
-        decode.finish(out)
+        with RESCORED_FILE.guarding(decode.output_paths(out)):
+            outcome = run(out)
+            decode.finish(out)
         return outcome
     # The scratch directory must be on the file system of `out`, which may be a mount of its own.
     beside = Path(out) if Path(out).is_dir() else Path(out).resolve().parent
@@ -48,7 +48,7 @@ def run_here(passes: Passes, out: str, jobs: int = 1) -> Outcome:
     with tempfile.TemporaryDirectory(prefix=SCRATCH, dir=beside) as scratch:
         outcome = run(scratch)
         _complete(decode, outcome, Path(scratch))
-        _publish(Path(scratch), Path(out))
+        RESCORED_DIRECTORY.publish(Path(scratch), Path(out))
     return outcome
 
 
@@ -61,11 +61,12 @@ class Jobs:
     def __init__(self, decode: Decode, out: Path, inputs: Sequence[Path], options: object) -> None:
         if not decode.is_directory:
             raise InputError(f"{decode.name}: only a directory can be rescored in jobs; leave out --step")
-        decode.check_output(str(out))
         # Not the decode's own directory, to which scoring may add files in the meantime.
         hypotheses = [path for path in decode.inputs if path != Path(decode.name)]
         self.decode, self.out = decode, out
         self.work = out / "unfinished" / _fingerprint([*inputs, *hypotheses], options)
+        if not self.work.exists():  # the check reads all of an earlier output, so later jobs leave it to `finish`
+            decode.check_output(str(out), inputs)
 
     def to_do(self, step: str, job: int = 1, jobs: int | None = 1) -> list[int]:
         """The parts that this job of so many has yet to do. With `jobs` None, each part is a job."""
@@ -96,9 +97,10 @@ class Jobs:
     def finish(self) -> Outcome:
         outcome = Outcome.total(Outcome(**json.loads(path.read_bytes())) for path in self._require("rescore"))
         _complete(self.decode, outcome, self.work / "new")
+        RESCORED_DIRECTORY.check(self.out)
         # From here on no part counts as done, since a run that is killed may have moved some of them out.
         leaving = self.work.rename(tempfile.mkdtemp(dir=self.work.parent))
-        _publish(leaving / "new", self.out)
+        RESCORED_DIRECTORY.publish(leaving / "new", self.out)
         shutil.rmtree(self.work.parent)
         return outcome
 
@@ -135,21 +137,6 @@ def _complete(decode: Decode, outcome: Outcome, new: Path) -> None:
     decode.finish(str(new))
     lines = (f"{key} {best}".rstrip(" ") + "\n" for key, best in zip(outcome.keys, outcome.best, strict=True))
     write_text(new / BEST, "".join(lines))
-
-
-def _publish(new: Path, out: Path) -> None:
-    """Move a result in among whatever else `out` holds. The marks of completion go first and come back last."""
-    files = [path.relative_to(new) for path in new.rglob("*") if path.is_file()]
-    files = [file for file in files if SCRATCH not in str(file)]  # left by a job that was killed
-    out.mkdir(exist_ok=True)
-    for mark in _MARKS_OF_COMPLETION:
-        (out / mark).unlink(missing_ok=True)
-    for old in out.glob("lat.*.gz") if (new / "lat.1.gz").exists() else ():  # Kaldi's scoring reads all that there are
-        if old.name.split(".")[1].isdigit():
-            old.unlink()
-    for file in sorted(files, key=lambda file: str(file) in _MARKS_OF_COMPLETION):
-        (out / file).parent.mkdir(parents=True, exist_ok=True)
-        os.replace(new / file, out / file)
 
 
 def _each_part(work: Callable[[int], T], parts: int, jobs: int, description: str) -> list[T]:

@@ -20,7 +20,7 @@ def test_replacing_a_directory_keeps_the_users_files(tmp_path, monkeypatch, can_
     (model / "log/train").write_text("mine")
     (model / "link").symlink_to("log")
     save(model, 2)
-    assert load_array_dir(model, "model", 1)[0] == {"number": 2} and os.listdir(tmp_path) == ["model"]
+    assert load_array_dir(model, "model", 1)[0] == {"number": 2, "format": 1} and os.listdir(tmp_path) == ["model"]
     assert (model / "link").is_symlink() and (model / "link/train").read_text() == "mine"
 
 
@@ -33,4 +33,4 @@ def test_a_failure_between_two_renames_puts_the_old_directory_back(tmp_path, mon
     monkeypatch.setattr(os, "replace", fail)
     with pytest.raises(OSError, match="no space left"):
         save(model, 2)
-    assert load_array_dir(model, "model", 1)[0] == {"number": 1}
+    assert load_array_dir(model, "model", 1)[0] == {"number": 1, "format": 1}

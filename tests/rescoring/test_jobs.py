@@ -1,3 +1,4 @@
+import gzip
 import itertools
 import multiprocessing
 import os
@@ -49,7 +50,7 @@ def disk_full():
 
 def contents(folder):
     """What a reader of the folder finds."""
-    return {path.name: path.read_bytes() for path in folder.glob("*") if path.is_file()}
+    return {path.name: path.read_bytes() for path in folder.glob("[!.]*") if path.is_file()}
 
 
 @pytest.fixture
@@ -123,9 +124,12 @@ def test_work_is_kept_only_for_the_same_inputs_and_options(rescore, tmp_path):
 
 
 def test_lattices_of_an_earlier_run_with_more_jobs_go_and_other_files_stay(rescore, tmp_path, expected):
-    (tmp_path / "out").mkdir()
-    for name in ("lat.3.gz", "notes"):
-        (tmp_path / "out" / name).write_text("earlier")
+    more = shutil.copytree(tmp_path / "decode_eval", tmp_path / "more")
+    (more / "lat.3.gz").write_bytes(gzip.compress(b""))
+    (more / "num_jobs").write_text("3")
+    run(*rescore("out", source="more"))
+    assert (tmp_path / "out/lat.3.gz").exists()
+    (tmp_path / "out/notes").write_text("earlier")
     run(*rescore("out"))
     assert contents(tmp_path / "out") == expected | {"notes": b"earlier"}
 

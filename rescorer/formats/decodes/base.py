@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from rescorer.errors import InputError, examples
+from rescorer.formats.outputs import RESCORED_FILE, DirectoryOutput, Inputs, form_suffix
 from rescorer.lattice.lattices import EPSILON, Lattices, Rescored
 
 log = logging.getLogger(__name__)
@@ -21,6 +22,31 @@ NON_WORDS = frozenset(
     | {"!NULL", "!SENT_START", "!SENT_END", "!ENTER", "!EXIT"}
 )
 SPECIFIER = re.compile(r"(?:[a-z]+,)*(?:ark|scp)(?:,[a-z]+)*:")
+BEST = "best.txt"
+# What a file's suffix promises. No decode has one of the last forms.
+_FORMS = {".json": "JSON", ".jsonl": "JSON", ".csv": "a table", ".tsv": "a table", ".slf": "SLF", ".ark": "an archive"}
+_NEVER_DECODES = (".srt", ".vtt", ".stm", ".ctm", ".trn", ".html", ".htm", ".xlsx", ".docx", ".pdf")
+
+
+def _left_by_the_script(directory: Path) -> list[Path]:
+    """Release 0.1.0 wrote no manifest, but its Kaldi script left the command, and wrote best.txt after the lattices."""
+    command, best = directory / "log/job.sh", directory / BEST
+    if not (command.is_file() and best.is_file() and b' rescore "$@" --lang ' in command.read_bytes()):
+        return []
+    written = [file for file in (*directory.glob("lat.*.gz"), directory / "num_jobs", best) if file.is_file()]
+    return [file for file in written if file.stat().st_mtime <= best.stat().st_mtime]
+
+
+RESCORED_DIRECTORY = DirectoryOutput(
+    "output of rescore",
+    claims=(
+        *("lat.*.gz", "num_jobs", BEST, "lm_cost*", "archives.*/lm_cost*", "*.slf", "*.slf.gz", "*.lat", "*.lat.gz"),
+        *("*.nbest", "*.nbest.gz", "*best_recog/score", "output.*/*best_recog/score", "logdir/*/*best_recog/score"),
+        *("text", "wav.scp", "utt2spk", "segments", "words.txt", "model.json", "tagger.json", "session.json"),
+    ),
+    last=("num_jobs", BEST),
+    unlisted=_left_by_the_script,
+)
 
 
 def file_id(path: Path, suffixes: str) -> str:
@@ -113,21 +139,29 @@ class Decode(ABC):
     def finish(self, out: str) -> None:  # noqa: B027
         """Write what belongs to no one part."""
 
-    def check_output(self, out: str) -> None:
-        """Refuse an output that is of the wrong form, or would replace an input."""
+    def check_output(self, out: str, inputs: Inputs = ()) -> None:
+        """Refuse an output of the wrong form, or one that would replace the decode, `inputs` or another's files."""
+        spared, paths = [*self.inputs, *inputs], self.output_paths(out)
+        if self.is_directory:
+            names = [str(path.relative_to(self.name)) for path in self.inputs if Path(self.name) in path.parents]
+            RESCORED_DIRECTORY.check(out, spared, [name for name in names if Path(self.name, name).is_file()])
+            return
+        own_form = _FORMS.get(form_suffix(self.name))
+        for path in paths:
+            suffix = form_suffix(path)
+            promises_another = suffix in _NEVER_DECODES or (own_form and _FORMS.get(suffix, own_form) != own_form)
+            if promises_another and suffix != form_suffix(self.name):
+                raise InputError(
+                    f"{path}: the output has the form of the input, {self.name}, and is no {suffix} file; "
+                    f"use a name like {path.name.partition('.')[0]}{form_suffix(self.name)}"
+                )
+            RESCORED_FILE.check(path, spared)
+
+    def output_paths(self, out: str) -> list[Path]:
+        """The files, or the directory, that `out` stands for."""
         if SPECIFIER.match(out):
             form = "directory" if self.is_directory else "file"
             raise InputError(f"{out}: the output has the form of the input, {self.name}; name a {form}")
-        self.check_path(Path(out))
-
-    def check_path(self, out: Path) -> None:
-        """Refuse to replace an input, or to put a file in the place of a directory or the reverse."""
-        if not out.exists():
-            return
-        place = out.resolve()
-        for path in self.inputs:
-            if path.resolve().is_relative_to(place):
-                raise InputError(f"{out}: the output would replace the input {path}; choose another name")
-        if out.is_dir() != self.is_directory:
-            form = "directory" if self.is_directory else "file"
-            raise InputError(f"{out}: is not a {form}, and the output of {self.name} is one; choose another name")
+        if not out:
+            raise InputError("the output's name is empty; give one, or - for standard output")
+        return [Path(out)]

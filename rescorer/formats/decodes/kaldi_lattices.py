@@ -37,18 +37,19 @@ class Archive(Decode):
     def _read(self, part: int) -> Iterator[KaldiBatch]:
         return self.entries()
 
-    def check_output(self, out: str) -> None:
+    def output_paths(self, out: str) -> list[Path]:
         specifier = Specifier.parse(out) if SPECIFIER.match(out) else Specifier(out, None, False)
         places = [place for place in (specifier.ark, specifier.scp) if place is not None]
         if specifier.ark is None:
             places = list(self._destinations(places[0]).values())
         elif len(places) == 2 and (not is_file(places[0]) or places[0].endswith(".gz") or places[0] == places[1]):
             raise InputError(f"{out}: an scp file cannot point into that archive; name a plain file of its own")
+        paths = []
         for place in places:
             if place.endswith("|"):
                 raise InputError(f"{out}: a command to write to starts with |; move it there")
-            for path in files_written_by(place) if is_command(place) else [Path(place)] * (place != "-"):
-                self.check_path(path)
+            paths += files_written_by(place) if is_command(place) else [Path(place)]
+        return paths
 
     def _destinations(self, script: str) -> dict[str, str]:
         """With `scp:` alone, the script is read, and names a file for each lattice."""

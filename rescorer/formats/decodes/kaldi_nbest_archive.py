@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 
@@ -79,6 +80,5 @@ class NbestArchive(ListDecode[Source]):
                 origin = np.arange(len(graph), dtype=np.int32)
                 write(batch, Rescored(replace(batch.lattices, graph=graph), origin, graph, self.acoustic_scale))
 
-    def check_output(self, out: str) -> None:
-        self.archive.inputs = self.inputs
-        self.archive.check_output(out)
+    def output_paths(self, out: str) -> list[Path]:
+        return self.archive.output_paths(out)

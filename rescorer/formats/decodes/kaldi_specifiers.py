@@ -18,7 +18,7 @@ import kaldiio
 from rescorer.errors import InputError
 from rescorer.formats.decodes.kaldi_archive import read_entry
 from rescorer.formats.decodes.keyed import keyed_lines
-from rescorer.formats.files import create, open_bytes, to_bytes
+from rescorer.formats.files import create, is_stream, open_bytes, to_bytes
 
 _UNKNOWN_TO_KALDIIO = {"b", "bg", "no", "ns", "ncs", "np", "nf"}  # none of them changes what is read or written
 
@@ -47,12 +47,7 @@ def is_command(place: str) -> bool:
 
 def is_file(place: str) -> bool:
     """Whether it is, or can become, an ordinary file."""
-    return (
-        place != "-"
-        and not is_command(place)
-        and not place.startswith("/dev/std")
-        and (Path(place).is_file() or not Path(place).exists())
-    )
+    return not (is_command(place) or is_stream(Path(place)) or Path(place).is_dir())
 
 
 def files_read_by(command: str) -> list[Path]:
@@ -143,7 +138,7 @@ def gather(script: list[tuple[str, str]], archive: Path) -> list[Path]:
 @contextmanager
 def deliver(place: str) -> Iterator[IO[bytes]]:
     """Write to a file, a command or standard output, none of which gets anything until all of it is there."""
-    if is_file(place):
+    if not is_command(place):
         with create(Path(place)) as file:
             yield file
         return

@@ -68,6 +68,7 @@ def test_public_binary_lattices_are_equivalent_after_a_round_trip(tmp_path, shar
     folder = shared / "formats/kaldi_lattice_binary/punjabi"
     for path in folder.glob("*.gz"):
         for form in ("ark:", "ark,t:"):
+            (tmp_path / "out").unlink(missing_ok=True)
             rescore(path, f"{form}{tmp_path}/out", read_symbols(folder / "words.txt"), unchanged)
             report = kaldi(f"lattice-equivalent ark:{tmp_path}/out 'ark:gunzip -c {path}|' 2>&1")
             assert re.search(rb"Done (80|160) lattices, \1 were equivalent", report)
