@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from rescorer.text import Text
+from rescorer.text import Text, offsets_of
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,13 @@ class Names:
     @classmethod
     def blank(cls, rows: int) -> "Names":
         return cls([""], np.zeros(rows, np.int32))
+
+    @classmethod
+    def join(cls, columns: Sequence["Names"]) -> "Names":
+        """The rows of one column after those of another."""
+        firsts = offsets_of([len(column.names) for column in columns])
+        ids = np.concatenate([column.ids + first for column, first in zip(columns, firsts, strict=False)])
+        return cls.of([name for column in columns for name in column.names]).take(ids)
 
     def __getitem__(self, row: int) -> str:
         return self.names[self.ids[row]]
@@ -150,6 +157,33 @@ class Corpus:
             Names.of([row.act or "" for row in rows]) if any(row.act for row in rows) else None,
         ).in_order()
 
+    @classmethod
+    def join(cls, corpora: Sequence["Corpus"]) -> "Corpus":
+        """One after another, for training: without recordings and word times.
+
+        Conversation names and ids that an earlier corpus has get a suffix, `#2` in the second, and so stay apart.
+        """
+        if len(corpora) == 1:
+            return corpora[0]
+        keys: list[str] = []
+        conversations: list[Names] = []
+        for number, corpus in enumerate(corpora, 1):
+            keys += _apart(corpus.keys, set(keys), f"#{number}")
+            own, taken = corpus.conversation, {name for each in conversations for name in each.names}
+            conversations.append(Names(_apart(own.names, taken, f"#{number}"), own.ids))
+        texts = [corpus.transcripts for corpus in corpora]
+        words = Names.join([Names(text.words, text.ids) for text in texts])
+        acts = Names.join([corpus.act or Names.blank(len(corpus)) for corpus in corpora])
+        return cls(
+            keys,
+            Names.join(conversations),
+            Names.join([corpus.speaker for corpus in corpora]),
+            np.concatenate([corpus.start for corpus in corpora]),
+            np.concatenate([corpus.end for corpus in corpora]),
+            Text(words.names, words.ids, offsets_of(np.concatenate([text.lengths for text in texts]))),
+            acts if any(corpus.act for corpus in corpora) else None,
+        )
+
     def __len__(self) -> int:
         return len(self.start)
 
@@ -210,3 +244,12 @@ class Corpus:
         originals = np.empty(len(self), np.int64)
         originals[order] = order[np.flatnonzero(~same)[np.cumsum(~same) - 1]]
         return originals
+
+
+def _apart(names: Sequence[str], taken: set[str], suffix: str) -> list[str]:
+    """The names, with a suffix on those that are taken."""
+    clashes = taken.intersection(names)
+    used = taken.union(names) if clashes else taken
+    while any(name + suffix in used for name in clashes):
+        suffix += suffix
+    return [name + suffix if name in clashes else name for name in names]

@@ -1,27 +1,22 @@
-"""A column of a text file, read as names, times or words.
-
-Loading numba takes longer than Python needs for a small file, so only large files are cut up by `fields.Spans`.
-"""
+"""Lines and words of a text file, and its columns read as ids, names, times or words."""
 
 import math
+import operator
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, NoReturn
+from typing import NoReturn
 
 import numpy as np
 
-from rescorer.conversation.corpus import LazyKeys, Names
+from rescorer.conversation.corpus import Names
 from rescorer.errors import InputError
+from rescorer.formats.fields import Spans
 from rescorer.formats.files import read_bytes, to_text
-from rescorer.text import Text, offsets_of
+from rescorer.text import Text
 
-if TYPE_CHECKING:
-    from rescorer.formats.fields import Spans
-
-LARGE_FILE = 4 << 20  # bytes
 MAX_SECONDS = 1e15
 NO_VALUE = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none"}
 
@@ -32,7 +27,7 @@ _GROUPED = re.compile(r"[1-9]\d{0,2}(?:([,.'\s])\d{3})(?:\1\d{3})*(?:(?!\1)[.,]\
 
 def read_plain(path: Path) -> bytes:
     data = read_bytes(path)
-    if b"\0" in data[:LARGE_FILE]:
+    if b"\0" in data:
         raise InputError(f"{path}: binary or UTF-16, where text is expected; check the path, or save it as UTF-8")
     # No-break spaces come with text that was copied from a page. Looking for one byte is far quicker than for two.
     return data.replace(b"\xc2\xa0", b" ") if b"\xa0" in data else data
@@ -40,74 +35,63 @@ def read_plain(path: Path) -> bytes:
 
 def split_words(line: str) -> list[str]:
     """As in Kaldi, only ASCII white space ends a word: an ideographic space does not."""
-    return line.split() if line.isascii() else _WORD.findall(line)
-
-
-def with_plain_newlines(data: bytes) -> str:
-    text = to_text(data)
-    return text.replace("\r\n" if "\n" in text else "\r", "\n") if "\r" in text else text
+    return line.split() if line.isprintable() else _WORD.findall(line)
 
 
 def split_lines(data: bytes) -> list[str]:
-    return with_plain_newlines(data).split("\n")
+    text = to_text(data)
+    return text.replace("\r\n" if "\n" in text else "\r", "\n").split("\n")
 
 
 @dataclass(frozen=True)
 class Column:
-    cells: "Sequence[str] | Spans"
+    spans: Spans
     place: Callable[[int], str]  # a row's file and line, for messages
 
+    @classmethod
+    def of(cls, cells: Sequence[str], place: Callable[[int], str]) -> "Column":
+        return cls(Spans.of(cells), place)
+
+    @cached_property
+    def cells(self) -> list[str]:
+        return self.spans.strings()
+
     def __len__(self) -> int:
-        return len(self.cells)
+        return len(self.spans)
 
     def fail(self, row: int, problem: str) -> NoReturn:
         raise InputError(f"{self.place(row)}: {problem}")
 
-    def strings(self) -> Sequence[str]:
-        return self.cells if isinstance(self.cells, Sequence) else LazyKeys(len(self), self.cells.strings)
-
     def keys(self, remedy: str = "give each line its own") -> Sequence[str]:
         """The column as ids, which must differ."""
-        keys = self.strings()
-        if len(set(keys)) < len(keys):
+        keys = self.cells
+        is_sorted = all(map(operator.lt, keys, keys[1:]))  # as Kaldi's are; quicker to see than that they differ
+        if not is_sorted and len(set(keys)) < len(keys):
             first: dict[str, int] = {}
             row = next(row for row, key in enumerate(keys) if first.setdefault(key, row) != row)
             self.fail(row, f"the id {keys[row][:80]!r} was used before; {remedy}")
         return keys
 
     def names(self) -> Names:
-        if not isinstance(self.cells, Sequence):
-            text = self.cells.text()
-            if (text.lengths == 1).all():
-                return Names(text.words, text.ids)
-            if not text.words:
-                return Names.blank(len(self))
-        names = Names.of(self.strings())
-        return names.renamed([name.strip() for name in names.names])
+        words = self.text()
+        if (words.lengths == 1).all():
+            return Names(words.words, words.ids)
+        return Names.of([cell.strip() for cell in self.cells])
 
     def text(self) -> Text:
-        if not isinstance(self.cells, Sequence):
-            return self.cells.text()
-        rows = list(map(str.split if all(map(str.isascii, self.cells)) else split_words, self.cells))
-        words = Names.of(list(chain.from_iterable(rows)))
-        return Text(words.names, words.ids, offsets_of(list(map(len, rows))))
+        return self.spans.text()
 
     def seconds(self) -> np.ndarray:
         """NaN where a cell is empty."""
-        if not isinstance(self.cells, Sequence):
-            values = self.cells.floats()
-            if ((np.abs(values) <= MAX_SECONDS) | (self.cells.lengths == 0)).all():
-                return values
-        try:
-            values = np.array(self.strings(), float)
-        except ValueError:
+        values = self.spans.floats()
+        if self.spans.lengths[np.isnan(values)].any():
             values = self._seconds_as_people_write_them()
         for row in np.flatnonzero(np.abs(values) > MAX_SECONDS)[:1]:
             self.fail(row, f"{values[row]} is not a time in seconds")
         return values
 
     def _seconds_as_people_write_them(self) -> np.ndarray:
-        cells = [cell.strip() for cell in self.strings()]
+        cells = [cell.strip() for cell in self.cells]
         # 1,234 may be one number or another. Cells such as 1,5 and 1.234,5 settle it for the column.
         doubtful = [bool(re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", cell)) for cell in cells]
         ends = [re.search(r"([.,])\d+$", cell) for cell, doubt in zip(cells, doubtful, strict=True) if not doubt]

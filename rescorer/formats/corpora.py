@@ -8,12 +8,11 @@ from rescorer.conversation.corpus import Corpus
 from rescorer.conversation.who_and_when import Listing, UserMap, arrange
 from rescorer.errors import InputError
 from rescorer.formats.columns import read_plain, split_lines, split_words
-from rescorer.formats.data_dir import LAYOUTS, read_data_dir, read_kaldi_text
+from rescorer.formats.data_dir import read_data_dir, read_kaldi_text
 from rescorer.formats.json_segments import read_json_segments
-from rescorer.formats.keyed_text import read_keyed, read_map
+from rescorer.formats.keyed_text import read_map
 from rescorer.formats.nist import TRN_LINE, read_ctm, read_stm, read_trn
-from rescorer.formats.table import find_header, read_table
-from rescorer.text import Text
+from rescorer.formats.table import has_header, read_table
 
 _HEAD = 1 << 16  # the bytes that decide a file's format
 _NUMBER = re.compile(r"-?\d+([.,]\d*)?|\*|NA")
@@ -49,15 +48,6 @@ def read_corpus(
     return arrange(listing if text else replace(listing, text=None, word_starts=None), conversations, speakers)
 
 
-def read_transcripts(path: Path) -> Text:
-    """Only the words of a corpus, in the file's order. That is quicker, where who and when do not matter."""
-    if (path / "text").exists():
-        text: Text | None = read_keyed(path / "text", LAYOUTS["text"])[1].text()
-    else:
-        text = None if path.is_dir() else read_listing(path, read_plain(path)).text
-    return text or read_corpus(path).transcripts  # which says what is missing
-
-
 def read_listing(path: Path, data: bytes, text: bool = True, word_starts: bool = False, marks: bool = False) -> Listing:
     match format_of(path, data):
         case "json":
@@ -83,7 +73,7 @@ def format_of(path: Path, data: bytes) -> str:
     lines = split_lines(data[:_HEAD])[: -1 if len(data) > _HEAD else None]
     if re.match(r'\s*(\[\s*)?\{\s*"', "\n".join(lines[:5])):
         return "json"
-    if find_header(lines) or ending == "csv" or ending == "tsv" and any(line.count("\t") > 1 for line in lines):
+    if has_header(lines) or ending == "csv" or ending == "tsv" and any(line.count("\t") > 1 for line in lines):
         return "table"
     rows = [row for row in map(split_words, lines[:200]) if row and not row[0].startswith(";;")]
     if not rows:

@@ -11,6 +11,7 @@ from rescorer.conversation.corpus import Names, take_keys
 from rescorer.conversation.who_and_when import Listing
 from rescorer.errors import InputError, examples
 from rescorer.formats.columns import check_times
+from rescorer.formats.files import to_bytes
 from rescorer.formats.keyed_text import cut_keyed, read_keyed
 
 log = logging.getLogger(__name__)
@@ -43,14 +44,16 @@ def read_data_dir(path: Path, text: bool, known_keys: Sequence[str] = ()) -> Lis
             log.warning("%s lacks %d utterances, which are left out", path / "text", len(listed[0]) - len(keys))
     elif listed:
         keys = listed[0].keys()
-        if listed[-1].strings() != keys:
+        if listed[-1].spans.joined() != listed[0].spans.joined():
             keys = list(dict.fromkeys([*keys, *listed[-1].keys()]))
     elif not (keys := known_keys):
         raise InputError(f"{path}: no 'segments' or 'utt2spk' here; give the Kaldi data directory that was decoded")
 
+    joined_keys = to_bytes("\n".join(["", *keys]))
+
     def rows_in(name: str) -> np.ndarray:
         """Each utterance's row in a file, or -1."""
-        if files[name][0].strings() == keys:
+        if files[name][0].spans.joined() == joined_keys:
             return np.arange(len(keys))
         index = {key: row for row, key in enumerate(files[name][0].keys())}
         rows = np.array([index.get(key, -1) for key in keys], np.int64)

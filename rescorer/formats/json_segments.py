@@ -29,7 +29,7 @@ def read_json_segments(path: Path, data: bytes, text: bool) -> Listing:
         cells = [_cell(record.get(name)) for record in records]
         if None in cells:
             raise InputError(f"{place(cells.index(None))}: '{name}' is nested too deep; give a string or a number")
-        return Column([cell or "" for cell in cells], place)
+        return Column.of([cell or "" for cell in cells], place)
 
     def names(*titles: str) -> Names | None:
         found = column(*titles)
@@ -50,11 +50,11 @@ def read_json_segments(path: Path, data: bytes, text: bool) -> Listing:
         raise InputError(f"{path}: no segment has 'words' or 'text'; give a file with transcripts")
     start, end = seconds("start_time", "start"), seconds("end_time", "end")
     end = np.where(np.isnan(end), start + seconds("duration"), end)
-    check_times(start, end, Column([], place))
+    check_times(start, end, Column.of([], place))
     return Listing(
         start,
         end,
-        keys.keys() if keys and (recording or len(set(keys.strings())) == len(keys)) else None,
+        keys.keys() if keys and (recording or len(set(keys.cells)) == len(keys)) else None,
         conversation,
         names("speaker"),
         recording=recording,

@@ -3,11 +3,11 @@
 import re
 from pathlib import Path
 
-from rescorer.errors import InputError
-from rescorer.formats import columns
-from rescorer.formats.columns import Column, read_plain, split_lines, split_words, with_plain_newlines
+import numpy as np
 
-_KEY_AND_REST = re.compile(r"^[^\S\n]*+(\S+)[^\S\n]*(.*)", re.ASCII | re.MULTILINE)
+from rescorer.errors import InputError
+from rescorer.formats.columns import Column, read_plain, split_lines
+from rescorer.formats.fields import Spans
 
 
 def read_keyed(path: Path, layout: str) -> list[Column]:
@@ -15,60 +15,36 @@ def read_keyed(path: Path, layout: str) -> list[Column]:
 
 
 def cut_keyed(path: Path, data: bytes, layout: str) -> list[Column]:
-    """A column for each field of a layout such as "utterance recording start end".
+    """A column for each field of a layout such as "utterance recording start end". Blank lines are skipped.
 
     A last field that ends in "..." is the rest of the line, and may be empty. One in brackets is skipped, if present.
     """
-    names = [name for name in layout.split() if not name.startswith("[")]
-    if len(data) >= columns.LARGE_FILE and (found := _cut_large(path, data, names)):
-        return found
-    text = with_plain_newlines(data)
+    width = sum(name.isalpha() for name in layout.split())
+    has_rest = layout.endswith("...")
+    data = data if has_rest else _with_spaces(data, width)
+    lines, fields = Spans.lines(data), Spans.fields(data)
+    firsts = np.searchsorted(fields.starts, lines.starts)
+    counts = np.diff(firsts, append=len(fields))
+    lines, firsts, counts = lines[counts > 0], firsts[counts > 0], counts[counts > 0]
 
     def place(row: int) -> str:
-        numbers = [number for number, line in enumerate(text.split("\n"), 1) if split_words(line)]
-        return f"{path}, line {numbers[row]}"
+        return f"{path}, line {lines.line_number(row)}"
 
-    if layout.endswith("..."):
-        rows = _KEY_AND_REST.findall(text)
-    else:
-        # One split for the whole file, with a mark where each line ends, is several times quicker than one a line.
-        marked, width = text.rstrip("\n").replace("\n", " \0 ") + " \0", len(names) + 1
-        fields, lines = split_words(marked), marked.count("\0")
-        regular = len(fields) == lines * width and fields[width - 1 :: width].count("\0") == lines
-        if regular and not fields[0].endswith((",", ";")):
-            return [Column(fields[i::width], place) for i in range(len(names))]
-        rows = _irregular_rows([line for line in text.split("\n") if split_words(line)], len(names))
-        for row, fields in enumerate(rows):
-            if not len(names) <= len(fields) <= len(layout.split()):
-                raise InputError(f"{place(row)}: {len(fields)} fields, not {len(names)}; write: {layout}")
-        rows = [fields for fields in rows if any(fields)]
-    return [Column([fields[i] for fields in rows], place) for i in range(len(names))]
+    for row in np.flatnonzero((counts < width) | (counts > len(layout.split())) & (not has_rest))[:1]:
+        raise InputError(f"{place(row)}: {counts[row]} fields, not {width}; write: {layout}")
+    columns = [fields[firsts + at] for at in range(width)]
+    if has_rest:
+        columns.append(Spans(data, columns[-1].ends, lines.ends))
+    return [Column(spans, place) for spans in columns]
 
 
-def _irregular_rows(lines: list[str], width: int) -> list[list[str]]:
-    for separator in ";,":  # from a spreadsheet
-        if all(line.count(separator) == width - 1 for line in lines):
-            rows = [[cell.strip(' \t"') for cell in line.split(separator)] for line in lines]
-            if not any(" " in fields[0] for fields in rows):
-                return rows
-    return list(map(split_words, lines))
-
-
-def _cut_large(path: Path, data: bytes, names: list[str]) -> list[Column] | None:
-    """None for a file that is at all irregular."""
-    from rescorer.formats.fields import Spans
-
-    lines = rest = Spans.lines(data)
-    found = []
-    for name in names:
-        if name.endswith("..."):
-            field, rest = rest, rest[:0]
-        else:
-            field, rest = rest.partition()
-            if not field.lengths.all():
-                return None
-        found.append(Column(field, lambda row: f"{path}, line {lines.line_number(row)}"))
-    return None if rest.lengths.any() else found
+def _with_spaces(data: bytes, width: int) -> bytes:
+    """A spreadsheet puts semicolons or commas between the fields, and may quote them."""
+    key, *others = next(iter(data[:4096].lstrip().splitlines()), b"").split() or [b""]
+    for separator in (b";", b","):
+        if key.endswith(separator) or separator in key and len(others) < width - 1:
+            return data.replace(separator, b" ").replace(b'"', b"")
+    return data
 
 
 def read_map(path: Path) -> dict[str, str]:

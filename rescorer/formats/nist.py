@@ -41,7 +41,7 @@ class _Lines:
         return f"{self.path}, line {self.numbers[row]}"
 
     def column(self, at: int) -> Column:
-        return Column([fields[at] for fields in self.fields], self.place)
+        return Column.of([fields[at] for fields in self.fields], self.place)
 
     def seconds(self, at: int) -> np.ndarray:
         values = self.column(at).seconds()
@@ -112,7 +112,7 @@ def read_trn(path: Path, data: bytes, marks: bool) -> Listing:
     return Listing(
         nowhen,
         nowhen,
-        Column(keys, lines.place).keys(),
+        Column.of(keys, lines.place).keys(),
         utt2spk=speakers,
         text=_transcripts(words, marks),
         sorted_by_id=True,

@@ -1,11 +1,8 @@
-"""Corpus tables: a header, then a row an utterance, as a program or a spreadsheet saves them."""
+"""Corpus tables: a header, then a row an utterance."""
 
-import csv
-import io
 import logging
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +10,9 @@ import numpy as np
 from rescorer.conversation.corpus import Corpus, Names
 from rescorer.conversation.who_and_when import Listing
 from rescorer.errors import InputError
-from rescorer.formats import columns
 from rescorer.formats.columns import Column, check_times, split_lines
+from rescorer.formats.delimited import Header, find_header, format_rows, read_cells
+from rescorer.formats.fields import Spans
 from rescorer.formats.files import write_text
 from rescorer.text import Text
 
@@ -34,37 +32,41 @@ TITLES = {
     "utterance": "utterance utterance_id utt utt_id key id",
     "word_starts": "word_starts",
 }
-HEADER_WITHIN = 30  # lines
+_TOTAL = re.compile(r"\W*(?:(?:grand )?totals?|sum)\W*", re.IGNORECASE)
 
 
-@dataclass(frozen=True)
-class Header:
-    line: int  # from 0
-    separator: str
-    width: int
-    places: dict[str, int]
+def has_header(lines: list[str]) -> bool:
+    """Words such as "email, text, call" in Kaldi text are no header: there, an id and a space come before them."""
+    header = _header(lines)
+    if header is None or header.separator == "\t" or _places(header.titles[:1]):
+        return header is not None
+    firsts = [line.lstrip().partition(header.separator)[0] for line in lines if header.separator in line]
+    return not all(" " in cell or "\t" in cell for cell in firsts)
 
 
-def find_header(lines: list[str]) -> Header | None:
-    for number, line in enumerate(lines[:HEADER_WITHIN]):
-        for separator in "\t;,|":
-            cells = [re.sub(r"\((s|sec|seconds)\)|[\W_]", "", cell.lower()) for cell in line.split(separator)]
-            places = {}
-            for name, titles in TITLES.items():
-                if found := [title for title in titles.replace("_", "").split() if title in cells]:
-                    places[name] = cells.index(found[0])
-            # A header names two columns, or is the first line and has only "text".
-            if len(places) > 1 or number == 0 and cells == ["text"]:
-                return Header(number, separator, len(cells), places)
-    return None
+def _header(lines: list[str]) -> Header | None:
+    """A header names two columns, or is the first line and has only "text"."""
+    return find_header(lines, lambda titles: len(_places(titles)) > 1) or find_header(
+        lines[:1], lambda titles: [title.lower() for title in titles] == ["text"]
+    )
+
+
+def _places(titles: list[str]) -> dict[str, int]:
+    """Where each known column is."""
+    cells = [re.sub(r"\((s|sec|seconds)\)|[\W_]", "", title.lower()) for title in titles]
+    places = {}
+    for name, known in TITLES.items():
+        if found := [title for title in known.replace("_", "").split() if title in cells]:
+            places[name] = cells.index(found[0])
+    return places
 
 
 def read_table(path: Path, data: bytes, text: bool, word_starts: bool) -> Listing:
-    header = find_header(split_lines(data[:65536]))
-    if header is None:
+    lines = split_lines(data)
+    if (header := _header(lines)) is None:
         raise InputError(f"{path}: no header; begin the table with titles: conversation, speaker, start, end, text")
-    table = len(data) >= columns.LARGE_FILE and _cut_large(path, data, header) or _cut(path, data, header)
-    if "text" not in table and "utterance" in table and any(" " in cell for cell in table["utterance"].strings()):
+    table = _columns(path, lines, header)
+    if "text" not in table and "utterance" in table and any(" " in cell for cell in table["utterance"].cells):
         table["text"] = table.pop("utterance")  # as chat corpora call it
     if text and "text" not in table:
         raise InputError(f"{path}, line {header.line + 1}: no column 'text'; give that title to the words' column")
@@ -94,10 +96,10 @@ def read_table(path: Path, data: bytes, text: bool, word_starts: bool) -> Listin
 
 
 def _keys(column: Column) -> Sequence[str]:
-    keys = [" ".join(key.split()) for key in column.strings()]
+    keys = [" ".join(key.split()) for key in column.cells]
     if "" in keys:
         column.fail(keys.index(""), "no utterance id; fill the column in, or remove it")
-    return Column(keys, column.place).keys()
+    return Column.of(keys, column.place).keys()
 
 
 def _conversations(column: Column) -> Names:
@@ -121,96 +123,28 @@ def _word_starts(column: Column, text: Text) -> np.ndarray:
 
     starts = np.full(len(text.ids), np.nan)
     rows = np.flatnonzero(fits)
-    starts[text.positions(rows)] = Column(times.words, place).seconds()[times.take(rows).ids]
+    starts[text.positions(rows)] = Column.of(times.words, place).seconds()[times.take(rows).ids]
     return starts
 
 
-def _cut(path: Path, data: bytes, header: Header) -> dict[str, Column]:
-    lines = [line + "\n" for line in split_lines(data)]
-    try:
-        numbered = _records(path, lines, header, quoted=True)
-    except InputError:
-        if header.separator != "\t":
-            raise
-        numbered = _records(path, lines, header, quoted=False)  # with tabs, most writers leave quotation marks alone
-
-    def place(row: int) -> str:
-        return f"{path}, line {numbered[row][0]}"
-
-    return {name: Column([cells[at] for _, cells in numbered], place) for name, at in header.places.items()}
-
-
-def _records(path: Path, lines: list[str], header: Header, quoted: bool) -> list[tuple[int, list[str]]]:
-    """The line number and cells of each utterance."""
-    csv.field_size_limit(2**31 - 1)
-    reader = csv.reader(
-        lines[header.line :],
-        delimiter=header.separator,
-        quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
-        strict=True,
-        skipinitialspace=True,
+def _columns(path: Path, lines: list[str], header: Header) -> dict[str, Column]:
+    """The known columns, without the rows that are no utterances."""
+    table = read_cells(path, lines, header, least=_places(header.titles).get("text", 0))
+    if not (cells := {name: table.columns[at] for name, at in _places(table.titles).items()}):
+        raise InputError(f"{path}, line {header.line + 1}: its titles are quoted as one cell; quote each by itself")
+    kept = np.ones(len(table.line_numbers), bool)
+    # A row of units or subtotals has no words, and lacks an id, or else a conversation or a speaker.
+    who = (
+        [cells["utterance"]] if "utterance" in cells else [cells[n] for n in ("conversation", "speaker") if n in cells]
     )
-    records, number = [], header.line + 1
-    try:
-        titles = next(reader)
-        number += 1
-        for cells in reader:
-            if header.separator == "\t" and header.line + reader.line_num > number and "\t" in "".join(cells):
-                raise csv.Error("a quoted cell runs into the next row")
-            if "".join(cells).strip() and cells != titles and not (len(cells) == 1 and cells[0].startswith("#")):
-                if len(cells) != header.width:
-                    cells = _to_width(cells, header, f"{path}, line {number}")
-                if not _is_caption(cells, header.places):
-                    records.append((number, cells))
-            number = header.line + reader.line_num + 1
-    except csv.Error as error:
-        raise InputError(f"{path}, line {number}: {error}; quote the whole cell, and double the quotes in it") from None
-    return records
-
-
-def _to_width(cells: list[str], header: Header, place: str) -> list[str]:
-    """Editors trim empty cells at the end of a line, and spreadsheets add some."""
-    problem = f"{place}: {len(cells)} cells under {header.width} titles"
-    if "".join(cells[header.width :]).strip():
-        raise InputError(f"{problem}; put a cell that holds {header.separator!r} in double quotes")
-    if len(cells) < header.places.get("text", 0):
-        raise InputError(f"{problem}; mend the row, or copy the file again if it was cut short")
-    return (cells + [""] * header.width)[: header.width]
-
-
-def _is_caption(cells: list[str], places: dict[str, int]) -> bool:
-    """A row of totals or units has no words, and lacks a conversation or a speaker."""
-    if "text" not in places or cells[places["text"]].strip():
-        return False
-    who = ["utterance"] if "utterance" in places else ["conversation", "speaker"]
-    return any(not cells[places[name]].strip() for name in who if name in places)
-
-
-def _cut_large(path: Path, data: bytes, header: Header) -> dict[str, Column] | None:
-    """None for a table that is at all irregular."""
-    from rescorer.formats.fields import Spans
-
-    if b'"' in data or header.width == 1:
-        return None
-    lines = Spans.lines(data)[header.line :]
-    titles, lines = data[lines.starts[0] : lines.ends[0]], lines[1:]
-    lines = lines[lines.lengths > 0]
-    if not len(lines) or lines.lengths.min() < header.width:
-        return None
-    if any(data.startswith(titles, at) for at in lines.starts[lines.lengths == len(titles)].tolist()):
-        return None
-    marks = np.flatnonzero(np.frombuffer(data, np.uint8) == ord(header.separator))
-    marks = marks[np.searchsorted(marks, lines.starts[0]) :]
-    if len(marks) != len(lines) * (header.width - 1):
-        return None
-    borders = [lines.starts - 1, *marks.reshape(len(lines), -1).T, lines.ends]
-    if (borders[1] <= borders[0]).any() or (borders[-2] >= borders[-1]).any():
-        return None
-    cells = {name: Spans(data, borders[at] + 1, borders[at + 1]) for name, at in header.places.items()}
-    for row in np.flatnonzero(cells["text"].lengths == 0).tolist() if "text" in cells else ():
-        if _is_caption(lines.string(row).split(header.separator), header.places):
-            return None
-    return {name: Column(spans, lambda row: f"{path}, line {lines.line_number(row)}") for name, spans in cells.items()}
+    for row, words in enumerate(cells.get("text", ())):
+        if not words.strip():
+            kept[row] = all(column[row].strip() for column in who)
+    if len(kept) and _TOTAL.fullmatch(table.columns[0][-1]):
+        words = cells["text"][-1] if "text" in cells else ""
+        kept[-1] &= any(map(str.isalpha, words))  # under the words, a spreadsheet counts the rows
+    rows = np.flatnonzero(kept)
+    return {name: Column(Spans.of(column)[rows], lambda row: table.place(rows[row])) for name, column in cells.items()}
 
 
 def format_table(corpus: Corpus, separator: str = "\t") -> str:
@@ -227,11 +161,7 @@ def format_table(corpus: Corpus, separator: str = "\t") -> str:
         if corpus.word_starts is not None:
             rows = map(spelled, np.split(corpus.word_starts, corpus.text.offsets[1:-1])[: len(corpus)])
             table["word_starts"] = [" ".join(time or "nan" for time in row) if any(row) else "" for row in rows]
-    out = io.StringIO()
-    writer = csv.writer(out, delimiter=separator, lineterminator="\n")
-    writer.writerow(table)
-    writer.writerows(zip(*table.values(), strict=True))
-    return out.getvalue()
+    return format_rows([table, *zip(*table.values(), strict=True)], separator)
 
 
 def write_table(corpus: Corpus, path: Path) -> None:

@@ -11,6 +11,7 @@ import numpy as np
 from rescorer.conversation.corpus import Names
 from rescorer.conversation.marks import BRACES, bare, is_optional
 from rescorer.conversation.punctuation import strip_punctuation
+from rescorer.metrics.word_filter import run_filter
 from rescorer.text import Text, offsets_of
 
 log = logging.getLogger(__name__)
@@ -38,8 +39,6 @@ class ScoringRules:
     def apply(self, text: Text) -> Text:
         """The words as they are compared. `(word)` and `{ one / other }` stay marked."""
         if self.filter:
-            from rescorer.formats.word_filter import run_filter  # subprocess is slow to import, and seldom needed
-
             text = run_filter(self.filter, text)
         ignored = set(map(self._folded, self.ignore))
         marks = BRACES if "{" in text.words and "}" in text.words else ()

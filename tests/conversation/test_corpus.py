@@ -43,3 +43,13 @@ def test_made_up_keys_differ_even_where_names_differ_only_in_spaces():
     keys = made_up_keys(Names.of(["a b", "c", "a_b"]))
     assert isinstance(keys, LazyKeys)
     assert pickle.loads(pickle.dumps(keys)) == ["a_b-000001", "c-000001", "a_b-000002"]
+
+
+def test_joined_corpora_keep_their_conversations_apart():
+    first = Corpus.from_utterances([Utterance("m", "ann", "a b", 0, 1), Utterance("m#2", "bo", "c", 0, 1)])
+    second = Corpus.from_utterances([Utterance("m", "ann", "c a", 0, 1, act="q"), Utterance("n", "cy", "d")])
+    joined = Corpus.join([first, second, second])
+    assert len(joined.conversations()) == len(set(joined.conversation.tolist())) == len(set(joined.keys)) == 6
+    assert list(joined.text) == [*first.text, *second.text, *second.text] and sorted(joined.text.words) == list("abcd")
+    assert joined.speaker.tolist() == ["ann", "bo", "ann", "cy", "ann", "cy"]
+    assert joined.act.tolist() == ["", "", "q", "", "q", ""] and joined.originals().tolist() == list(range(6))

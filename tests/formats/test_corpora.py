@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from rescorer.conversation.corpus import Corpus, Utterance
 from rescorer.errors import InputError
-from rescorer.formats import columns
-from rescorer.formats.corpora import read_corpus, read_transcripts
+from rescorer.formats import fields
+from rescorer.formats.corpora import read_corpus
 from rescorer.formats.table import format_table, write_table
 
 ROWS = [("m", "ann", 0.5, 1.25, "déjà vu"), ("m", "bo", 1234.5, 1235.0, "はい")]
@@ -71,9 +71,9 @@ def rows_of(corpus):
 
 @pytest.fixture(params=["small", "large"])
 def write(request, tmp_path, monkeypatch):
-    """Write a file or a directory of files. Each test runs through the readers of small and of large files."""
+    """Write a file or a directory of files. Each test runs with words cut by Python and by the kernel."""
     if request.param == "large":
-        monkeypatch.setattr(columns, "LARGE_FILE", 8)
+        monkeypatch.setattr(fields, "COMPILED_FROM", 8)
 
     def run(name, content):
         (tmp_path / name).parent.mkdir(exist_ok=True)
@@ -105,7 +105,6 @@ def test_data_directory(write, change):
     path = write("data", {name: change(text) for name, text in DIRECTORY.items()})
     corpus = read_corpus(path)
     assert (rows_of(corpus), corpus.keys, corpus.act.tolist()) == (ROWS, ["u2", "u1"], ["statement", ""])
-    assert list(read_transcripts(path)) == [["はい"], ["déjà", "vu"]]
 
 
 def test_text_is_not_opened_unless_asked_for(write):
@@ -133,6 +132,31 @@ def test_stray_quotes_in_a_tab_separated_table_are_text(write):
 def test_kaldi_text_is_not_mistaken_for_ctm_or_trn(write):
     assert list(read_corpus(write("ids", "u1 4 5 6 7\nu2 4 5 6 8\n")).text)[1] == list("4568")
     assert read_corpus(write("ref", "u1 well (uh)\nu2 so (um)\n")).keys == ["u1", "u2"]
+
+
+@pytest.mark.parametrize("line", ["u2 You can email, text, call, or write.", "u2 start ; stop ; end"])
+@pytest.mark.parametrize("around", ["{}\n", "u1 hi\n{}\n", "{}\nu3 one, two, three, four\n"])
+def test_kaldi_text_is_not_mistaken_for_a_table(write, line, around):
+    corpus = read_corpus(write("ref.txt", around.format(line)))
+    assert len(corpus) == around.count("\n") and corpus.text[corpus.keys.index("u2")] == line.split()[1:]
+
+
+def test_a_table_may_begin_with_a_column_of_its_own(write):
+    assert list(read_corpus(write("a.txt", "Row number,speaker,text\n1,ann,so long\n")).text) == [["so", "long"]]
+
+
+@pytest.mark.parametrize("total", ["Total\t\t3.5\t", "TOTAL:\t\t\t2", "Sum\t\t3.5"])
+def test_a_row_of_totals_under_the_ids_is_no_utterance(write, total):
+    path = write("a.tsv", f"id\tspeaker\tduration\ttext\nu1\ta\t1\thi\nu2\t\t2.5\t\n{total}\n")
+    assert read_corpus(path).keys == read_corpus(path, text=False).keys == ["u1", "u2"]
+    assert len(read_corpus(write("b.tsv", "id\ttext\nu1\thi\ntotal\tso long\n"))) == 2
+
+
+@pytest.mark.parametrize("name, content", [("text", "u1 {}\n"), ("a.tsv", "id\ttext\nu1\t{}\n"), ("a.trn", "{} (u1)")])
+def test_only_ascii_white_space_ends_a_word(write, name, content):
+    words = ["a\x1fb", "c\x85d", "e\u3000f"]
+    for chosen in (words, words[:1]):
+        assert list(read_corpus(write(name, content.format(" ".join(chosen)))).text) == [chosen]
 
 
 def test_ctm_is_cut_at_pauses(write):

@@ -5,11 +5,32 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from rescorer.formats import fields
 from rescorer.formats.fields import Spans
 from rescorer.formats.files import to_bytes
 
-PIECES = [b" ", b"\t", b"\n", b"\r\n", b"a", b"b", b"\0", b"\xff", "\u3000é".encode(), b"long-enough-word"]
+PIECES = [
+    b" ",
+    b"\t",
+    b"\n",
+    b"\r\n",
+    b"a",
+    b"b",
+    b"\0",
+    b"\x1f",
+    b"\x0b",
+    b"\xff",
+    "\u3000é".encode(),
+    b"long-enough-word",
+]
 files = st.lists(st.sampled_from(PIECES), max_size=60).map(b"".join)
+
+
+@pytest.fixture(autouse=True, scope="module", params=[0, fields.COMPILED_FROM])
+def compiled_or_not(request):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(fields, "COMPILED_FROM", request.param)
+        yield
 
 
 @given(files)
@@ -18,6 +39,7 @@ def test_fields_are_those_that_python_finds(data):
     assert [to_bytes(line) for line in lines.strings()] == expected
     assert [[to_bytes(word) for word in row] for row in lines.text()] == [line.split() for line in expected]
     assert len(set(lines.text().words)) == len(lines.text().words)
+    assert [to_bytes(field) for field in Spans.fields(data).strings()] == data.split()
     keys, rest = lines.filled().partition()
     assert [to_bytes(key) for key in keys.strings()] == [line.split()[0] for line in expected if line.split()]
     assert rest.text().lengths.tolist() == [len(line.split()) - 1 for line in expected if line.split()]

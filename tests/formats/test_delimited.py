@@ -1,0 +1,34 @@
+import csv
+import io
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rescorer.formats import columns
+from rescorer.formats.delimited import find_header, format_rows, read_cells
+
+CELLS = st.text("a1=+-@'\", ;", max_size=5).map(str.strip)
+
+
+def read(text):
+    lines = columns.split_lines(text.encode())
+    return read_cells("table", lines, find_header(lines, lambda titles: titles == ["id", "text"]))
+
+
+@given(st.lists(CELLS, max_size=4), st.sampled_from("\t,;"))
+def test_what_is_written_reads_back_and_is_no_formula(cells, separator):
+    rows = [(f"u{number}", cell) for number, cell in enumerate(cells)]
+    text = format_rows([("id", "text"), *rows], separator)
+    assert list(read(text).rows()) == rows
+    for _, cell in csv.reader(io.StringIO(text), delimiter=separator):
+        assert not cell.startswith(("=", "+", "-", "@")) or cell[1:].replace(",", "", 1).isdigit()
+
+
+def test_numbers_stay_numbers():
+    assert format_rows([[-2.5, "-1e-05", "-1+1", "=1+1"]], ",") == "-2.5,-1e-05,'-1+1,'=1+1\n"
+
+
+def test_stray_quotes_between_tabs_are_written_back_as_they_were():
+    text = 'id\ttext\nu\t"a" b\n'
+    table = read(text)
+    assert format_rows([table.titles, *table.rows()], "\t", table.quoted) == text
