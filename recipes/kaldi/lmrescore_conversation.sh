@@ -87,6 +87,12 @@ check_inputs() {
   for path in "$old_lang" "$model" "$data" "$in_dir"; do
     [ ! "$path" -ef "$out_dir" ] || die "$out_dir is also an input; name another output directory"
   done
+  # rescorer has the last word on what it replaces, but by then this script's logs would lie in another's directory.
+  if [ ! -f "$out_dir/.rescorer-output" ] && [ ! -f "$out_dir/log/job.sh" ]; then
+    for path in "$out_dir"/{lat.1.gz,num_jobs,best.txt,text,utt2spk,segments,wav.scp,words.txt,model.json}; do
+      [ ! -s "$path" ] || die "$path is not known as an earlier output; name another directory, or remove this one first"
+    done
+  fi
   nj=$(tr -d ' \t\r\n' <"$in_dir/num_jobs")
   [[ $nj =~ ^[1-9][0-9]{0,8}$ ]] || die "$in_dir/num_jobs does not hold a number of jobs"
   lattice_bytes=0
@@ -100,12 +106,13 @@ check_inputs() {
 # run.pl and its kin join their arguments into a shell line and replace each JOB in it. So they are given a script
 # that holds the real arguments, and where need be a link with a plain name in place of the output directory.
 write_job_script() {
-  local rescorer
+  local rescorer lang_option=
   rescorer=$(dirname -- "$0")/rescorer  # installed together, so path.sh need not know of it
   [ -f "$rescorer" ] && [ -x "$rescorer" ] || rescorer=$(command -v rescorer) || die "rescorer is not on PATH"
+  [[ $rescore_opts =~ (^|[[:space:]])--lang[[:space:]=] ]] || printf -v lang_option -- '--lang %q' "$old_lang"
   mkdir -p -- "$out_dir/log" || exit 1
   {
-    printf '%q rescore "$@" --lang %q %s' "$rescorer" "$old_lang" "${rescore_opts//$'\n'/ } --"
+    printf '%q rescore "$@" %s %s' "$rescorer" "$lang_option" "${rescore_opts//$'\n'/ } --"
     printf ' %q' "$model" "$data" "$in_dir" "$out_dir"
     echo ' || exit 1'  # slurm.pl would wait for minutes on a job that ends with the status of kill -9
   } >"$out_dir/log/job.sh" || die "cannot write $out_dir/log/job.sh"

@@ -1,6 +1,7 @@
 """The command line: parse, call the library, print. A command imports what is heavy only when it runs."""
 
 import atexit
+import copy
 import gc
 import importlib
 import logging
@@ -9,10 +10,10 @@ import sys
 
 import click
 
-from rescorer.errors import InputError
+from rescorer.errors import InputError, examples
 
 # Each is the function of the same name in the module of the same name.
-COMMANDS = ("demo", "train", "tune", "rescore", "ppl", "wer", "acts", "influence", "report")
+COMMANDS = ("demo", "train", "tune", "rescore", "ppl", "wer", "acts", "influence", "report", "check")
 
 
 class Commands(click.Group):
@@ -21,6 +22,34 @@ class Commands(click.Group):
 
     def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
         return getattr(importlib.import_module(f"rescorer.cli.{name}"), name) if name in COMMANDS else None
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, command, rest = super().resolve_command(ctx, args)
+        _refuse_lost_values(ctx, command, rest)
+        return name, command, rest
+
+
+def _refuse_lost_values(parent: click.Context, command: click.Command | None, args: list[str]) -> None:
+    """Of an option that takes one value and is given several, click would keep the last without a word."""
+    if command is None:
+        return
+    # A copy of the command in which every option collects its values. Other mistakes are left to the real parse.
+    collecting = click.Command(command.name, params=[copy.copy(param) for param in command.params])
+    single = [param for param in collecting.params if isinstance(param, click.Option) and not param.multiple]
+    for option in single:
+        option.multiple = True
+    ctx = click.Context(command, parent, command.name, resilient_parsing=True)
+    if isinstance(command, click.Group):
+        if args:
+            _refuse_lost_values(ctx, command.get_command(ctx, args[0]), args[1:])
+        return
+    given = collecting.make_parser(ctx).parse_args(list(args))[0]
+    for option in single:
+        values = given.get(str(option.name))
+        if isinstance(values, list) and len(distinct := list(dict.fromkeys(values))) > 1:
+            raise InputError(f"{option.opts[0]} takes one value, and was given {examples(distinct)}; keep one")
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
@@ -40,5 +69,7 @@ def main() -> None:
         rescorer(prog_name="rescorer")
     except InputError as error:
         sys.exit(f"rescorer: error: {error}")
+    except MemoryError:
+        sys.exit("rescorer: error: out of memory; allow the job more, or give it less data or fewer --jobs")
     except OSError as error:
         sys.exit(f"rescorer: error: {f'{error.filename}: ' if error.filename else ''}{error.strerror or error}")

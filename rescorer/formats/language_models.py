@@ -2,6 +2,7 @@
 
 import logging
 import mmap
+import os
 from pathlib import Path
 
 from rescorer.errors import InputError
@@ -13,7 +14,7 @@ from rescorer.formats.openfst import FST_MAGIC
 from rescorer.formats.symbols import read_symbols
 from rescorer.ngram.backoff import BackoffLM
 
-__all__ = ["lang_lm_path", "read_lm", "write_arpa"]
+__all__ = ["best_lm_path", "lang_lm_path", "read_lm", "write_arpa"]
 
 log = logging.getLogger(__name__)
 
@@ -69,9 +70,24 @@ def _contents(path: Path) -> bytes | mmap.mmap:
     return read_bytes(path)
 
 
-def lang_lm_path(lang: Path) -> Path | None:
-    """The model of a lang directory. One with both files is a copy made for G.carpa, and its G.fst is a leftover."""
-    found = [lang / name for name in ("G.carpa", "G.fst") if (lang / name).exists()]
+def lang_lm_path(lang: Path, decode: Path | str | None = None) -> Path | None:
+    """The LM of a lang directory that is inside the lattices of `decode`.
+
+    Of the two, that is G.fst, which graphs are built from and Kaldi's rescoring scripts take off, unless
+    steps/lmrescore_const_arpa.sh has put G.carpa in its place.
+    """
+    job_log = Path(decode or "", "log/rescorelm.1.log")
+    has_carpa = decode and os.path.isfile(job_log) and b"lattice-lmrescore-const-arpa" in job_log.read_bytes()
+    return _first_of(lang, ("G.carpa", "G.fst") if has_carpa else ("G.fst", "G.carpa"), "--old-lm")
+
+
+def best_lm_path(lang: Path) -> Path | None:
+    """The LM of a lang directory to build on. Beside a G.carpa, G.fst is the smaller one of the first pass."""
+    return _first_of(lang, ("G.carpa", "G.fst"), "--base-lm")
+
+
+def _first_of(lang: Path, names: tuple[str, str], option: str) -> Path | None:
+    found = [lang / name for name in names if (lang / name).exists()]
     if len(found) == 2:
-        log.info("%s has both G.carpa and G.fst; using G.carpa", lang)
+        log.info("%s has both G.carpa and G.fst; using %s, unless %s names the other", lang, names[0], option)
     return found[0] if found else None

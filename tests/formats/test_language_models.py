@@ -10,7 +10,7 @@ import pytest
 from pytest import approx
 
 from rescorer.errors import InputError
-from rescorer.formats.language_models import lang_lm_path, read_lm, write_arpa
+from rescorer.formats.language_models import best_lm_path, lang_lm_path, read_lm, write_arpa
 from tests.lm_files import (
     BIGRAM,
     arpa_bytes,
@@ -112,14 +112,23 @@ def test_oov_txt_names_the_unknown_word(tmp_path, name):
     assert lm.words[lm.unk] == "b"
 
 
-def test_a_lang_directory_with_both_files_means_the_const_arpa(tmp_path, caplog):
+def test_a_lang_directory_with_both_files_builds_on_the_const_arpa(tmp_path, caplog):
     assert lang_lm_path(tmp_path) is None
     write_lang(tmp_path, BIGRAM, ["G.fst"])
     assert lang_lm_path(tmp_path) == tmp_path / "G.fst"
     write_lang(tmp_path, BIGRAM, ["G.carpa"])
     with caplog.at_level(logging.INFO, "rescorer"):
-        assert lang_lm_path(tmp_path) == tmp_path / "G.carpa"
+        assert best_lm_path(tmp_path) == tmp_path / "G.carpa"
     assert "using G.carpa" in caplog.text
+
+
+def test_the_old_lm_is_the_one_in_the_lattices(tmp_path):
+    write_lang(tmp_path, BIGRAM, ["G.fst", "G.carpa"])
+    (tmp_path / "decode/log").mkdir(parents=True)
+    for decode in (None, tmp_path / "decode", "ark:gunzip -c " + "lat.gz " * 100 + "|"):
+        assert lang_lm_path(tmp_path, decode) == tmp_path / "G.fst"
+    (tmp_path / "decode/log/rescorelm.1.log").write_text("# lattice-lmrescore-const-arpa ark:- lang/G.carpa ark:-\n")
+    assert lang_lm_path(tmp_path, tmp_path / "decode") == tmp_path / "G.carpa"
 
 
 WRONG_FILES = {

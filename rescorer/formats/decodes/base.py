@@ -31,7 +31,7 @@ _NEVER_DECODES = (".srt", ".vtt", ".stm", ".ctm", ".trn", ".html", ".htm", ".xls
 def _left_by_the_script(directory: Path) -> list[Path]:
     """Release 0.1.0 wrote no manifest, but its Kaldi script left the command, and wrote best.txt after the lattices."""
     command, best = directory / "log/job.sh", directory / BEST
-    if not (command.is_file() and best.is_file() and b' rescore "$@" --lang ' in command.read_bytes()):
+    if not (command.is_file() and best.is_file() and b' rescore "$@" ' in command.read_bytes()):
         return []
     written = [file for file in (*directory.glob("lat.*.gz"), directory / "num_jobs", best) if file.is_file()]
     return [file for file in written if file.stat().st_mtime <= best.stat().st_mtime]

@@ -84,7 +84,7 @@ class Archive(Decode):
                 if archive is None:
                     begins = [place - len(to_bytes(key)) - 1 for key, place in zip(batch.keys, places, strict=True)]
                     for key, place, end in zip(batch.keys, places, [*begins[1:], len(data)], strict=True):
-                        if key not in destinations:
+                        if key not in destinations:  # even with `p`, by which Kaldi would drop the lattice
                             raise InputError(f"{specifier.scp}: names no file for {key}; add a line for it")
                         with create(Path(destinations[key])) as file:
                             file.write(data[place:end].data)

@@ -1,13 +1,14 @@
 """Kaldi's rspecifiers and wspecifiers. Commands run only from the user's own arguments, never from a file."""
 
 import glob
+import logging
 import re
 import shlex
 import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from itertools import groupby, pairwise
 from pathlib import Path
@@ -15,10 +16,12 @@ from typing import IO
 
 import kaldiio
 
-from rescorer.errors import InputError
+from rescorer.errors import InputError, examples
 from rescorer.formats.decodes.kaldi_archive import read_entry
 from rescorer.formats.decodes.keyed import keyed_lines
 from rescorer.formats.files import create, is_stream, open_bytes, to_bytes
+
+log = logging.getLogger(__name__)
 
 _UNKNOWN_TO_KALDIIO = {"b", "bg", "no", "ns", "ncs", "np", "nf"}  # none of them changes what is read or written
 
@@ -28,6 +31,7 @@ class Specifier:
     ark: str | None
     scp: str | None
     as_text: bool
+    permissive: bool = False  # `p`: entries of an scp file that cannot be read are left out
 
     @classmethod
     def parse(cls, specifier: str) -> "Specifier":
@@ -38,7 +42,7 @@ class Specifier:
         except ValueError as error:
             raise InputError(f"{specifier}: not a Kaldi specifier ({error}); write it like ark,t:FILE") from None
         ark, scp = (None if place is None else place.strip() or "-" for place in (parsed["ark"], parsed["scp"]))
-        return cls(ark, scp, parsed["t"])
+        return cls(ark, scp, parsed["t"], parsed["p"])
 
 
 def is_command(place: str) -> bool:
@@ -120,18 +124,26 @@ def read_script(path: Path, name: str) -> list[tuple[str, str]]:
     return entries
 
 
-def gather(script: list[tuple[str, str]], archive: Path) -> list[Path]:
+def gather(script: list[tuple[str, str]], archive: Path, permissive: bool = False) -> list[Path]:
     """Copy the lattices that an scp file points at into one archive. Gives the files that they were in."""
-    paths = set()
+    paths, unread = set(), dict.fromkeys(key for key, _ in script)
     with open(archive, "wb") as out:
         for path, entries in groupby(script, lambda entry: split_offset(entry[1])[0]):
             if not path.is_file():
+                if permissive:
+                    continue
                 raise InputError(f"{path}: no such file, though the scp file names it; run from where that was made")
             paths.add(path)
             with open_bytes(path) as stream:
                 for key, place in entries:
-                    stream.seek(split_offset(place)[1])
-                    out.write(read_entry(stream, to_bytes(key), place))
+                    with suppress(InputError) if permissive else nullcontext():
+                        stream.seek(split_offset(place)[1])
+                        out.write(read_entry(stream, to_bytes(key), place))
+                        unread.pop(key, None)
+    if unread and not archive.stat().st_size:
+        raise InputError(f"{script[0][1]}: no entry of the scp file can be read; run from where that was made")
+    if unread:
+        log.warning("left out %d entries of the scp file that cannot be read (%s)", len(unread), examples(unread))
     return sorted(paths)
 
 

@@ -92,7 +92,7 @@ def _open_specifier(source: str, symbols: list[str] | None, scratch: Path) -> De
     inputs = [path, *specifiers.files_read_by(re.sub(r":\d+$", "", place))]
     if specifier.scp:
         script, path = specifiers.read_script(path, place), scratch / "archive"
-        inputs += specifiers.gather(script, path)
+        inputs += specifiers.gather(script, path, specifier.permissive)
     return _open_archive(source, path, inputs, symbols)
 
 
