@@ -111,3 +111,32 @@ def test_a_missing_input_is_named_at_once(recipe, path):
 def test_wrong_usage(recipe, arguments, complaint):
     assert complaint in recipe.run(arguments=arguments, score=True, ok=False).stderr
     assert not list(recipe.root.glob("**/log"))
+
+
+def test_a_first_pass_is_refused_before_a_log_is_written_there(recipe):
+    before = recipe.outputs(shutil.copytree(recipe.root / "exp/decode_eval", recipe.root / "exp/out"))
+    assert "remove this one first" in recipe.run(ok=False).stderr
+    assert recipe.outputs() == before and not (recipe.root / "exp/out/log").exists()
+
+
+def test_an_output_of_the_first_release_is_replaced_unless_it_was_decoded_into_since(recipe):
+    out = shutil.copytree(recipe.root / "exp/decode_eval", recipe.root / "exp/out")
+    recipe.program("exp/out/log/job.sh", '/bin/rescorer rescore "$@" --lang data/lang  -- a b c d || exit 1\n')
+    os.utime(out / "lat.2.gz", (2e9, 2e9))
+    assert "holds lat.2.gz" in recipe.run(ok=False).stderr
+    os.utime(out / "lat.2.gz", (1e9, 1e9))
+    recipe.run()
+    assert recipe.outputs() == recipe.expected
+
+
+def test_g_fst_is_taken_off_as_by_kaldis_script(recipe):
+    (recipe.root / "data/lang/G.carpa").write_text("never read")
+    recipe.run()
+    assert recipe.outputs() == recipe.expected
+
+
+def test_the_options_may_name_another_lang_directory_and_old_lm(recipe):
+    (recipe.root / "data/lang").rename(recipe.root / "other")
+    recipe.program("data/lang/words.txt", "never read")
+    recipe.run("--rescore-opts", "--lang other --old-lm other/G.fst")
+    assert recipe.outputs() == recipe.expected

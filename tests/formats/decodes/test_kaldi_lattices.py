@@ -169,3 +169,12 @@ def test_a_failure_leaves_no_output(here, out):
 def test_lattices_take_no_extra_costs(here):
     with pytest.raises(InputError, match="need n-best lists"):
         extra_costs("in.ark", [put(here / "costs", "t1-1 1\n")])
+
+
+def test_a_permissive_script_leaves_out_what_cannot_be_read(here, caplog):
+    put(here / "one", f"\n{COMPACT}")
+    put(here / "in.scp", "gone missing.ark:3\nu one\npast one:9999\n")
+    assert list(read("scp,p:in.scp")) == ["u"] and "2 entries" in caplog.text and "gone, past" in caplog.text
+    assert "missing.ark: no such file" in refusal("scp:in.scp")
+    put(here / "in.scp", "gone missing.ark:3\n")
+    assert "no entry" in refusal("scp,p:in.scp")
