@@ -73,7 +73,7 @@ WRITERS = {
     "rescore model data {source} {out}": "{form}",
     "tune model data {source} --context none --out {out}": "tuned",
     "report model data {source} {out}": "page.html",
-    "acts tag tagger {source} --data data --out {out}": "acts.tsv",
+    "acts tag tagger corpus.tsv --out {out}": "acts.tsv",
     "influence model data --heat-map {out}": "map.svg",
     "train {out} --train data --kind base": "base",
     "train new/base --train data --kind base --write-arpa {out}": "lm.arpa",
@@ -82,6 +82,7 @@ WRITERS = {
 }
 READERS = [
     "wer data {source}",
+    "acts tag tagger {source} --data data",
     "ppl model data",
     "influence model {source}",
     "acts score tagger corpus.tsv",
@@ -135,12 +136,20 @@ def test_every_command_is_covered():
     assert {line.split()[0] for line in [*WRITERS, *READERS]} == set(COMMANDS)
 
 
-@pytest.mark.parametrize(("line", "form"), lines_and_forms([*filter(WRITERS.get, WRITERS), *READERS]))
+@pytest.mark.parametrize(("line", "form"), lines_and_forms(READERS))
+def test_a_command_that_prints_changes_nothing_whether_or_not_it_takes_the_input(line, form):
+    before = snapshot()
+    with suppress(InputError):
+        run(line.format(source=f"in/{form}"))
+    assert snapshot() == before
+
+
+@pytest.mark.parametrize(("line", "form"), lines_and_forms(filter(WRITERS.get, WRITERS)))
 def test_a_command_and_its_rerun_change_only_the_output(line, form):
-    before, out = snapshot(), Path("new", WRITERS.get(line, "").format(form=form))
-    for _ in range(2 if line in WRITERS else 1):
+    before, out = snapshot(), Path("new", WRITERS[line].format(form=form))
+    for _ in range(2):
         run(line.format(source=f"in/{form}", out=out))
-    assert snapshot() == before and out.exists() == (line in WRITERS)
+    assert snapshot() == before and out.exists()
 
 
 @pytest.mark.parametrize(("line", "form"), lines_and_forms(WRITERS))

@@ -40,8 +40,9 @@ def _left_by_the_script(directory: Path) -> list[Path]:
 RESCORED_DIRECTORY = DirectoryOutput(
     "output of rescore",
     claims=(
-        *("lat.*.gz", "num_jobs", BEST, "lm_cost*", "archives.*/lm_cost*", "*.slf", "*.slf.gz", "*.lat", "*.lat.gz"),
-        *("*.nbest", "*.nbest.gz", "*best_recog/score", "output.*/*best_recog/score", "logdir/*/*best_recog/score"),
+        *("lat.*.gz", "num_jobs", BEST, "lm_cost*", "archives.*/lm_cost*"),
+        *(f"*.{suffix}{packed}" for suffix in ("slf", "lat", "nbest", "score", "scores") for packed in ("", ".gz")),
+        *(f"{jobs}*best_recog/score" for jobs in ("", "output.*/", "logdir/output.*/")),
         *("text", "wav.scp", "utt2spk", "segments", "words.txt", "model.json", "tagger.json", "session.json"),
     ),
     last=("num_jobs", BEST),
