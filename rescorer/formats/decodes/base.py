@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from rescorer.conversation.corpus import Corpus
 from rescorer.errors import InputError, examples
 from rescorer.formats.outputs import RESCORED_FILE, DirectoryOutput, Inputs, form_suffix
 from rescorer.lattice.lattices import EPSILON, Lattices, Rescored
@@ -108,6 +109,9 @@ class Decode(ABC):
         """Take further costs for each hypothesis from these files, and fill in `extra_names`."""
         if files:
             raise InputError(f"{files[0]}: extra costs need n-best lists, and {self.name} holds lattices; make lists")
+
+    def take_ids_from(self, corpus: Corpus) -> None:  # noqa: B027
+        """Give utterances that are known only by recording and times the ids that DATA has for them."""
 
     def batches(self, part: int) -> Iterator[Batch]:
         """The part's utterances in the input's order, about BATCH_ARCS arcs at a time."""

@@ -1,151 +1,160 @@
-"""N-best lists in JSON or JSON lines, in the shapes that people give them. All else in the file passes through."""
+"""N-best lists in JSON or JSON lines. What belongs to a hypothesis moves with it, and all else passes through."""
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from rescorer.errors import InputError
-from rescorer.formats.decodes.base import utterance_id
-from rescorer.formats.decodes.lists import ListDecode, Lists, NewCosts
-from rescorer.formats.decodes.records import TEXT, Fields, Record, field_of, id_of, is_score, plain
+from rescorer.formats.decodes.json_shapes import Found, Search, is_hypothesis
+from rescorer.formats.decodes.lists import ListDecode, Lists, NewCosts, check_costs
+from rescorer.formats.decodes.records import (
+    RECOGNISED,
+    TEXT,
+    Fields,
+    Record,
+    field_of,
+    is_score,
+    plain,
+    segments_of,
+    words_of,
+)
+from rescorer.formats.decodes.score_units import UnitFinder
 from rescorer.formats.files import create
 from rescorer.formats.json_files import read_json_values
 
-_LISTS = ("nbest", "hyps", "hypotheses", "alternatives", "candidates", "beams", "output", "texts")
-_WRAPPERS = ("utts", "utterances", "segments", "turns", "results", "items", "data")  # these name no utterance
+_BEST_TEXT = (*TEXT, "best", "besttext", "besthyp", "1best", "onebest", "prediction", "displaytext")
 
 
-@dataclass
-class _Found:
-    """An utterance's hypotheses, and how to put new ones in their places."""
+class Document:
+    """The lists in a JSON value, which `rerank` changes in place.
 
-    key: str
-    hypotheses: list[Record]
-    put: Callable[[list[Record]], None]
+    Another field of a list's record is parallel to the list, or repeats its best hypothesis, only if it does so in
+    every record: a reference often equals the best. `unrelated` holds the fields that were seen not to.
+    """
 
+    def __init__(self, name: str, value: Any, unrelated: set[tuple[str, str]]) -> None:
+        search = Search(name)
+        search.visit([value] if is_hypothesis(value) else value, [])
+        self.value, self.keys = value, [found.key for found in search.found]
+        self._found, self._wholes, self._unrelated = search.found, search.wholes, unrelated
+        first = next((found.hypotheses[0] for found in search.found if found.hypotheses), {"text": ""})
+        self._fields = Fields(name, first)
+        self._places = [self._fields.in_rank_order(found.key, found.hypotheses) for found in self._found]
+        self._groups = [
+            [found.hypotheses[place] for place in places]
+            for found, places in zip(self._found, self._places, strict=True)
+        ]
 
-@dataclass
-class _Search:
-    name: str
-    found: list[_Found] = field(default_factory=list)
+    def lists(self) -> Lists["Document"]:
+        keys, segments = segments_of(self.keys, [found.record for found in self._found])
+        lists = self._fields.lists(keys, self._groups, self)
+        lists.segments = segments
+        return lists
 
-    def visit(self, value: Any, path: list[str]) -> None:
-        """`path` is what the utterance is called if it has no id: the keys and positions that lead to it."""
-        if isinstance(value, list):
-            self._visit_items(value, path)
-        elif isinstance(value, dict):
-            path = [key] if (key := id_of(value)) else path
-            if (name := field_of(value, _LISTS)) and isinstance(value[name], list):
-                self._add(path, value, name)
-                return
-            is_map = not path and all(isinstance(item, list) for item in value.values())
-            for name, item in value.items():
-                if plain(name) in _WRAPPERS:
-                    self.visit(item, path)
-                elif _is_list(item) or (is_map and not item):
-                    self._add([*path, name], value, name)
-                else:
-                    self.visit(item, [*path, name])
+    def rerank(self, new: NewCosts) -> None:
+        filled = [(found, group[0]) for found, group in zip(self._found, self._groups, strict=True) if group]
+        for found, best in filled:
+            self._note_unrelated(found, best)
+        wholes = [
+            (whole, part) for whole, part in self._wholes if words_of(whole["text"]) == self._said(self._groups[part])
+        ]
+        groups, ranking, begin = self._fields.reranked(self._groups, new), new.ranking.tolist(), 0
+        for found, places, old, group in zip(self._found, self._places, self._groups, groups, strict=True):
+            if group:
+                order = [places[hypothesis - begin] for hypothesis in ranking[begin : begin + len(group)]]
+                self._follow(found, order, old[0], group[0], order[0] != places[0])
+                found.put(group)
+                begin += len(group)
+        for whole, part in wholes:  # Whisper's text of all its segments
+            if (words := self._said(groups[part])) != words_of(whole["text"]):
+                whole["text"] = " " * whole["text"].startswith(" ") + " ".join(words)
 
-    def _visit_items(self, items: list[Any], path: list[str]) -> None:
-        loose: dict[str, list[int]] = {}  # hypotheses that stand alone, and name their utterance
-        for place, item in enumerate(items):
-            if _is_hypothesis(item):
-                if not (key := id_of(item)):
-                    raise InputError(f"{self.name}: hypothesis {place + 1} names no utterance; give each an utt_id")
-                loose.setdefault(key, []).append(place)
-            elif _is_list(item) and not (isinstance(item[0], dict) and id_of(item[0])):
-                self._add([*path, str(place + 1)], {"": item}, "")
-            else:
-                self.visit(item, [*path, str(place + 1)])
-        for key, places in loose.items():
-            self.found.append(_Found(key, [items[place] for place in places], _put_at(items, places)))
+    def _said(self, groups: list[list[Record]]) -> list[str]:
+        return [word for group in groups if group for word in self._fields.words("", group[0])]
 
-    def _add(self, path: list[str], record: Record, name: str) -> None:
-        key, items = utterance_id("-".join(path)) or "1", record[name]
-        if all(isinstance(item, dict) for item in items):
-            self.found.append(_Found(key, list(items), _put_at(items, list(range(len(items))))))
-        elif all(map(_is_pair, items)):
+    def _twin(self, record: Record, name: str, best: Record) -> str | None:
+        """The field of a hypothesis that this field of its record could repeat."""
+        if plain(name) in _BEST_TEXT and isinstance(record[name], str):
+            is_reference = "audio_filepath" in record or field_of(record, RECOGNISED)
+            return None if is_reference and plain(name) == "text" else self._fields.text
+        if name in best and name != self._fields.rank:
+            return name
+        return self._fields.total if is_score(name) else None
 
-            def put_pairs(ranked: list[Record]) -> None:
-                items[:] = [list(pair.values()) for pair in ranked]
+    def _note_unrelated(self, found: Found, best: Record) -> None:
+        for name, value in found.record.items():
+            if not (isinstance(value, list) and len(value) == len(found.hypotheses)):
+                self._unrelated.add((name, "parallel"))
+            if (name, "best") not in self._unrelated and plain(name) not in RECOGNISED:
+                twin = self._twin(found.record, name, best)
+                is_text = twin == self._fields.text and isinstance(value, str)
+                if not (
+                    words_of(value) == self._fields.words("", best) if is_text else twin in best and value == best[twin]
+                ):
+                    self._unrelated.add((name, "best"))
 
-            pairs = [{"text" if isinstance(cell, str) else "score": cell for cell in item} for item in items]
-            self.found.append(_Found(key, pairs, put_pairs))
-        else:
-            self._add_columns(key, record, name)
-
-    def _add_columns(self, key: str, record: Record, name: str) -> None:
-        """A list of texts, beside a list for each kind of score."""
-        columns = {"text": name}
-        for other, values in record.items():
-            one = other.removesuffix("s")
-            if isinstance(values, list) and other != name and (is_score(one) or other == "tokens"):
-                if len(values) == len(record[name]):
-                    columns["tokens" if other == "tokens" else one] = other
-                elif other != "tokens":
-                    raise InputError(
-                        f"{self.name}: {key} has {len(record[name])} {name} and {len(values)} {other}; mend it"
-                    )
-
-        def put_columns(ranked: list[Record]) -> None:
-            for one in ranked[0]:
-                record[columns.get(one, f"{one}s")] = [hypothesis[one] for hypothesis in ranked]
-
-        rows = zip(*(record[other] for other in columns.values()), strict=True)
-        self.found.append(_Found(key, [dict(zip(columns, row, strict=True)) for row in rows], put_columns))
-
-
-def _put_at(items: list[Any], places: list[int]) -> Callable[[list[Record]], None]:
-    def put(ranked: list[Record]) -> None:
-        for place, hypothesis in zip(places, ranked, strict=True):
-            items[place] = hypothesis
-
-    return put
+    def _follow(self, found: Found, order: list[int], old_best: Record, best: Record, has_changed: bool) -> None:
+        record = found.record
+        for name, value in record.items():
+            if name in found.taken:
+                continue
+            if (name, "best") not in self._unrelated and (twin := self._twin(record, name, old_best)):
+                if twin != self._fields.text or value == old_best[twin]:
+                    record[name] = best.get(twin)
+                elif has_changed:
+                    record[name] = " ".join(self._fields.words("", best))
+            elif (name, "parallel") not in self._unrelated:
+                record[name] = [value[place] for place in order]
 
 
-def _is_hypothesis(item: Any) -> bool:
-    if not isinstance(item, dict) or not field_of(item, TEXT) or field_of(item, _LISTS):
-        return False
-    return "scores" in item or any(map(is_score, item))
+def json_line(value: Any) -> bytes:
+    """JSON spells half a character just as backslashreplace does."""
+    return json.dumps(value, ensure_ascii=False).encode("utf-8", "backslashreplace") + b"\n"
 
 
-def _is_pair(item: Any) -> bool:
-    return isinstance(item, list) and sorted(type(cell).__name__ for cell in item) in (["float", "str"], ["int", "str"])
+class JsonLists(ListDecode[Document]):
+    is_ranked_anew = True
 
-
-def _is_list(items: Any) -> bool:
-    return isinstance(items, list) and len(items) > 0 and (_is_hypothesis(items[0]) or _is_pair(items[0]))
-
-
-Source = tuple[list[Any], list[_Found], Fields]
-
-
-class JsonLists(ListDecode[Source]):
     def __init__(self, name: str, path: Path) -> None:
         super().__init__(name, [path])
-        self.path = path
+        self.path, self._is_one_value = path, False
 
-    def _load(self, part: int) -> Lists[Source]:
-        values, search = read_json_values(self.path), _Search(self.name)
-        search.visit(values[0] if len(values) == 1 and not _is_hypothesis(values[0]) else values, [])
-        groups = [found.hypotheses for found in search.found]
-        if not any(groups):
+    def _load(self, part: int) -> Lists[Document]:
+        values = read_json_values(self.path)
+        self._is_one_value = len(values) == 1
+        lists = Document(self.name, values[0] if self._is_one_value else values, set()).lists()
+        if not len(lists.text):
             raise InputError(
                 f"{self.name}: holds no n-best lists; write "
                 '{"id": "u1", "nbest": [{"text": "a b", "score": -1.5}]}, or check the order of the arguments'
             )
-        fields = Fields(self.name, next(filter(None, groups))[0])
-        return fields.lists([found.key for found in search.found], groups, (values, search.found, fields))
+        return lists
 
-    def _save(self, out: str, part: int, lists: Lists[Source], new: NewCosts) -> None:
-        values, founds, fields = lists.source
-        ranking, totals = new.ranking.tolist(), new.score.tolist()
-        for found, (begin, end) in zip(founds, pairwise(lists.first.tolist()), strict=True):
-            found.put([fields.with_total(found.hypotheses[h - begin], totals[h]) for h in ranking[begin:end]])
+    def _save(self, out: str, part: int, lists: Lists[Document], new: NewCosts) -> None:
+        document = lists.source
+        document.rerank(new)
         with create(Path(out)) as file:
-            for value in values:  # JSON spells half a character just as backslashreplace does
-                file.write(json.dumps(value, ensure_ascii=False).encode("utf-8", "backslashreplace") + b"\n")
+            file.writelines(map(json_line, [document.value] if self._is_one_value else document.value))
+
+
+class RecordStream:
+    """Reranks JSON records as they come, and learns from each what their scores and other fields are."""
+
+    def __init__(self, name: str, scores: str = "auto") -> None:
+        self.name, self.units = name, UnitFinder(scores)
+        self._unrelated: set[tuple[str, str]] = set()
+
+    def rerank(self, record: Record, rescore: Callable[[Lists[Any]], np.ndarray]) -> None:
+        """Change the record in place. `rescore` gets its one list, in nats, and gives the new total costs."""
+        document = Document(self.name, record, self._unrelated)
+        lists = document.lists()
+        if len(lists.keys) != 1:
+            raise InputError(f"{self.name}: a record holds {len(lists.keys)} n-best lists; give each line one")
+        if lists.totals:
+            lists.graph = self.units.add(lists.totals).costs(lists.totals)
+        check_costs(self.name, lists)
+        total = rescore(lists)
+        document.rerank(NewCosts.of(lists, self.units.unit, total - lists.acoustic, total))

@@ -11,10 +11,12 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
+from rescorer.conversation.corpus import Corpus
 from rescorer.errors import InputError
 from rescorer.formats.decodes.base import BATCH_ARCS, Batch, Decode, Write
 from rescorer.formats.decodes.keyed import CostFile
-from rescorer.formats.decodes.score_units import Totals, Unit, UnitFinder
+from rescorer.formats.decodes.manifests import Segment, ids_in
+from rescorer.formats.decodes.score_units import Totals, Unit, UnitFinder, never_falling, ranking_scale, rounded
 from rescorer.lattice.build import prefix_trees
 from rescorer.lattice.lattices import END, Rescored
 from rescorer.text import Text
@@ -40,14 +42,18 @@ class Lists(Generic[Source]):
     source: Source  # what the format needs to write them back
     extra: dict[str, np.ndarray] = field(default_factory=dict)
     totals: Totals | None = None  # where the input has one score for each hypothesis; `graph` is made from them
-    stated_unit: str = "auto"  # theirs, if the format or the field's name says
+    segments: dict[str, Segment] = field(default_factory=dict)  # of utterances that are known by their times
 
     @classmethod
     def of_totals(
-        cls, keys: list[str], text: Text, totals: Totals, source: Source, stated_unit: str = "auto"
+        cls, keys: list[str], text: Text, totals: Totals, source: Source, extra: dict[str, np.ndarray] | None = None
     ) -> "Lists[Source]":
         graph, acoustic = np.zeros((2, len(text)))
-        return cls(keys, totals.first, text, graph, acoustic, source, {}, totals, stated_unit)
+        return cls(keys, totals.first, text, graph, acoustic, source, extra or {}, totals)
+
+    def summed(self, acoustic_scale: float) -> Totals:
+        with np.errstate(invalid="ignore"):
+            return Totals(-self.graph - acoustic_scale * self.acoustic, self.text.lengths, self.first)
 
 
 @dataclass(frozen=True)
@@ -61,7 +67,16 @@ class NewCosts:
     @classmethod
     def of(cls, lists: Lists[Any], unit: Unit, graph: np.ndarray, total: np.ndarray) -> "NewCosts":
         ranking = np.lexsort((total, np.repeat(lists.first[:-1], np.diff(lists.first))))
-        return cls(graph, unit.scores(lists.totals, total) if lists.totals else -total, ranking)
+        return cls(graph, unit.scores(lists.totals, total) if lists.totals else rounded(-total), ranking)
+
+
+def check_costs(name: str, lists: Lists[Any]) -> None:
+    for costs in (lists.graph, lists.acoustic, *lists.extra.values()):
+        if len(bad := np.flatnonzero(~(costs > -WORST_COST))):
+            key = lists.keys[np.searchsorted(lists.first, bad[0], "right") - 1]
+            raise InputError(
+                f"{name}: a hypothesis of {key} has the impossible log-probability {-costs[bad[0]]}; decode it again"
+            )
 
 
 def require_sums(name: str, scores: str) -> None:
@@ -78,12 +93,14 @@ class ListDecode(Decode, Generic[Source]):
     """A part's lists are held in memory, and only the trees are made a batch at a time."""
 
     is_lists = True
+    is_ranked_anew = False  # the output is put in the new order, so order can tell the choice among two-part costs
 
     def __init__(self, name: str, inputs: Sequence[Path]) -> None:
         super().__init__(name, inputs)
         self._cost_files: list[Path] = []
         self._loaded: dict[int, Lists[Source]] = {}
-        self._unit = Unit()
+        self._unit = Unit(ranked=False)
+        self._ids: dict[str, str] = {}  # DATA's, where they differ
 
     @abstractmethod
     def _load(self, part: int) -> Lists[Source]: ...
@@ -99,7 +116,7 @@ class ListDecode(Decode, Generic[Source]):
     def find_unit(self, scores: str) -> str:
         """Settle what the total scores are, which must precede all reading. Every job of a run finds the same."""
         lists = self._load(1)
-        finder = UnitFinder(lists.stated_unit if scores == "auto" else scores)
+        finder = UnitFinder(scores)
         if lists.totals:
             finder.add(lists.totals)
             for part in range(2, self.parts + 1):
@@ -109,8 +126,24 @@ class ListDecode(Decode, Generic[Source]):
             log.info("%s: %s", self.name, self._unit)
         else:
             require_sums(self.name, scores)
+            if self.is_ranked_anew:
+                self._find_scale(lists)
         self._loaded = {1: self._with_costs(lists)}
         return self._unit.name
+
+    def _find_scale(self, lists: Lists[Source]) -> None:
+        scale = ranking_scale(lists.summed(0), lists.graph, lists.acoustic, self.acoustic_scale)
+        if scale is None:
+            log.info("%s: the lists are in no ranked order, so the scores rank them", self.name)
+            return
+        if scale != self.acoustic_scale:
+            log.info("%s: the lists are ranked at an acoustic scale of about %.2g", self.name, scale)
+        self.acoustic_scale, self._unit = scale, Unit()
+
+    def take_ids_from(self, corpus: Corpus) -> None:
+        if self.parts == 1 and (segments := self._lists(1).segments):
+            self._ids = ids_in(corpus, segments)
+            self._keys.clear()
 
     def add_costs(self, files: Sequence[Path]) -> None:
         lists = self._lists(1)
@@ -130,18 +163,16 @@ class ListDecode(Decode, Generic[Source]):
                 lists.graph = self._unit.costs(lists.totals)
             except InputError as error:
                 raise InputError(f"{self.name}: {error}") from None
+        elif self._unit.ranked:
+            totals = lists.summed(self.acoustic_scale)
+            with np.errstate(invalid="ignore"):
+                lists.graph = lists.graph + np.nan_to_num(never_falling(totals, -totals.scores) + totals.scores)
         for path in self._cost_files:
             name = path.name
             while name in lists.extra:
                 name += "+"
             lists.extra[name] = CostFile(path).costs_of(self._hypothesis_keys(lists))
-        for costs in (lists.graph, lists.acoustic, *lists.extra.values()):
-            if len(bad := np.flatnonzero(~(costs > -WORST_COST))):
-                key = lists.keys[np.searchsorted(lists.first, bad[0], "right") - 1]
-                raise InputError(
-                    f"{self.name}: a hypothesis of {key} has the impossible "
-                    f"log-probability {-costs[bad[0]]}; decode it again"
-                )
+        check_costs(self.name, lists)
         return lists
 
     def _read(self, part: int) -> Iterator[Batch]:
@@ -161,7 +192,8 @@ class ListDecode(Decode, Generic[Source]):
                 words, offsets - offsets[0], first[low : high + 1] - begin, graph, acoustic
             )
             extra = np.stack(others, 1)[hypothesis] * (hypothesis >= 0)[:, None] if others else None
-            yield ListBatch(lists.keys[low:high], trees, self.labels.symbols, extra, hypothesis + begin)
+            keys = [self._ids.get(key, key) for key in lists.keys[low:high]]
+            yield ListBatch(keys, trees, self.labels.symbols, extra, hypothesis + begin)
 
     @contextmanager
     def writer(self, out: str, part: int) -> Iterator[Write]:
@@ -178,3 +210,4 @@ class ListDecode(Decode, Generic[Source]):
         if np.isnan(total).any():
             raise RuntimeError("a hypothesis was not rescored")
         self._save(out, part, lists, NewCosts.of(lists, self._unit, graph, total))
+        self._loaded.clear()  # saving may have changed the source

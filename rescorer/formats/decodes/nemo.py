@@ -1,6 +1,7 @@
 """NeMo's beams: lines of text and score, whose utterances are those of a manifest. Or lines of id, text and score."""
 
 import re
+from difflib import SequenceMatcher
 from pathlib import Path
 
 import numpy as np
@@ -8,8 +9,9 @@ import numpy as np
 from rescorer.errors import InputError
 from rescorer.formats.decodes.base import utterance_id
 from rescorer.formats.decodes.lists import ListDecode, Lists, NewCosts
+from rescorer.formats.decodes.manifests import Segment
 from rescorer.formats.decodes.numbers import match_lines, read_numbers, replace_numbers
-from rescorer.formats.decodes.records import id_of
+from rescorer.formats.decodes.records import Record, id_of, segments_of
 from rescorer.formats.decodes.score_units import Totals
 from rescorer.formats.fields import Spans
 from rescorer.formats.files import create, read_bytes
@@ -40,34 +42,38 @@ class NemoBeams(ListDecode[Source]):
         expected = "an id, a text and a score" if has_ids else "a text and a score"
         ids, words, fields = match_lines(self.name, lines, pattern, expected)
         scores, rows = read_numbers(self.name, fields), np.arange(len(lines))
+        segments: dict[str, Segment] = {}
         if has_ids:
             numbers: dict[str, int] = {}
             utterance = [numbers.setdefault(key.strip(), len(numbers)) for key in ids.strings()]
             keys, first = list(map(utterance_id, numbers)), offsets_of(np.bincount(utterance))
             rows = np.argsort(utterance, kind="stable")
         else:
-            keys = self._manifest_ids()
-            first = self._borders(scores, len(keys))
+            entries = self._entries()
+            keys, segments = segments_of(list(map(id_of, entries)), entries)
+            first = self._borders(words, scores, len(keys))
         text = words[rows].text()
-        return Lists.of_totals(keys, text, Totals.of(scores[rows], text, first), (lines, fields, rows))
+        lists = Lists.of_totals(keys, text, Totals.of(scores[rows], text, first), (lines, fields, rows))
+        lists.segments = segments
+        return lists
 
-    def _manifest_ids(self) -> list[str]:
+    def _entries(self) -> list[Record]:
         if self.manifest is None:
             raise InputError(
                 f"{self.name}: NeMo's beams name no utterances; copy their manifest to {self.manifests[0]}"
             )
-        keys = [id_of(record) if isinstance(record, dict) else None for record in read_json_records(self.manifest)]
-        if not keys or None in keys:
+        entries = read_json_records(self.manifest)
+        if not entries or not all(isinstance(entry, dict) and id_of(entry) for entry in entries):
             raise InputError(f"{self.manifest}: an entry has no id or audio_filepath; give the manifest of the beams")
-        return [key for key in keys if key]
+        return entries
 
-    def _borders(self, scores: np.ndarray, count: int) -> np.ndarray:
+    def _borders(self, words: Spans, scores: np.ndarray, count: int) -> np.ndarray:
         """Beams are equally wide, or else each starts where the score rises."""
         rises = np.flatnonzero(scores[1:] > scores[:-1]) + 1
         width, left_over = divmod(len(scores), count)
         if left_over and len(rises) == count - 1:
             return np.array([0, *rises, len(scores)])
-        if left_over or (len(rises) == count - 1 and (rises % width).any()):
+        if left_over or not _are_equally_wide(words, rises, width, count):
             raise InputError(
                 f"{self.name}: its {len(scores)} lines do not plainly make {count} beams, one for each entry of "
                 f"{self.manifest}; give the right manifest, or begin each line with an id and a tab"
@@ -79,3 +85,21 @@ class NemoBeams(ListDecode[Source]):
         ranking = new.ranking
         with create(Path(out)) as file:
             file.write(replace_numbers(lines[rows[ranking]], fields[rows[ranking]], new.score[ranking]))
+
+
+def _are_equally_wide(words: Spans, rises: np.ndarray, width: int, count: int) -> bool:
+    """At a true border the score rises, or the text changes more than between the lines on either side."""
+
+    def likeness(line: int) -> float:
+        return SequenceMatcher(None, words.string(line - 1)[:200], words.string(line)[:200], autojunk=False).ratio()
+
+    if width == 1:
+        return True
+    borders = np.setdiff1d(np.arange(1, count) * width, rises).tolist()
+    doubtful = [line for line in borders if likeness(line) > min(likeness(line - 1), likeness(line + 1))]
+    inside = rises[rises % width > 0]
+    if len(inside) and len(rises) == count - 1:  # the rises would make as many beams, of other widths
+        return False
+    if len(inside) <= count // 10 and any((abs(inside - line) < width).any() for line in doubtful):
+        return False  # sorted beams, one of which begins elsewhere
+    return len(doubtful) <= count // 10  # two like utterances in a row leave a border in doubt

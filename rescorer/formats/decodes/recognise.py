@@ -73,7 +73,11 @@ def _head(path: Path) -> bytes:
 def _format_of(path: Path) -> str | None:
     head = _head(path)
     name = next((name for name, beginning in _BEGINNINGS.items() if re.match(beginning, head)), None)
-    if name != "json" and b"\0" not in head and re.search(rb"(?i)score|cost|prob|total", head[:4096]):
+    if (
+        name != "json"
+        and b"\0" not in head
+        and re.search(rb"(?i)score|cost|prob|total|confidence|posterior|rank", head[:4096])
+    ):
         from rescorer.formats.decodes.table_lists import find_header
 
         if find_header(to_text(head).splitlines()):  # a title above it can look like anything
@@ -128,7 +132,10 @@ def _open_directory(path: Path, symbols: list[str] | None) -> Decode:
         return _open_files(name, str(path), path, files)
     if has("utt2spk|wav.scp|segments|words.txt"):
         raise InputError(f"{path}: is a data or lang directory, not a decode; check the order of the arguments")
-    raise InputError(f"{path}: is no directory of {_FORMATS}; name the decode directory, or one file")
+    raise InputError(
+        f"{path}: is no decode directory; it needs lat.1.gz, or Kaldi's n-best files text, lm_cost and ac_cost, or "
+        "ESPnet's 1best_recog, or an SLF or SRILM file for each utterance. Rename its files, or name one file"
+    )
 
 
 def _open_files(format_name: str, name: str, path: Path, files: list[Path]) -> Decode:

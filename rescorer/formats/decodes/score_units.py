@@ -15,6 +15,8 @@ from rescorer.text import Text
 
 UNITS = ("auto", "sums", "means", "probabilities", "ranks")
 _TIE = 1e-6  # nats by which a hypothesis stays behind the one before it
+# pocketsphinx's `score` is the 1024th root of a likelihood in which the LM has the weight 6.5.
+_POCKETSPHINX_SCALE = 1024 / 6.5
 _OWN_TOKEN = re.compile(r"(?<=.)(?:[^\w\s]|[\u3040-\u9fff])")  # punctuation, and scripts without spaces
 
 
@@ -25,14 +27,22 @@ class Totals:
     scores: np.ndarray  # as the input gives them, higher is better; NaN where it gives none
     tokens: np.ndarray  # each hypothesis's length, at least 1
     first: np.ndarray
+    stated_unit: str = "auto"  # if the format or the field's name says
 
     @classmethod
-    def of(cls, scores: np.ndarray, text: Text, first: np.ndarray, tokens: np.ndarray | None = None) -> "Totals":
+    def of(
+        cls,
+        scores: np.ndarray,
+        text: Text,
+        first: np.ndarray,
+        tokens: np.ndarray | None = None,
+        stated_unit: str = "auto",
+    ) -> "Totals":
         """Without the recogniser's own count of `tokens`, each word and punctuation mark counts as one."""
         if tokens is None:
             sizes = np.array([1 + len(_OWN_TOKEN.findall(word)) for word in text.words], int)
             tokens = np.diff(np.append(0, sizes[text.ids].cumsum())[text.offsets])
-        return cls(scores, np.maximum(tokens, 1), first)
+        return cls(scores, np.maximum(tokens, 1), first, stated_unit)
 
     @classmethod
     def of_list(
@@ -78,6 +88,7 @@ class Unit:
     averaged: bool = False  # a score, or a probability's log, is a mean over the tokens
     ranked_per_token: bool = False  # it is a sum, but the lists are in the order of the means
     ranked: bool = True  # the first hypothesis is the recogniser's choice
+    scale: float = 1.0  # turns the logs into nats
 
     def __str__(self) -> str:
         if self.name == "ranks":
@@ -85,6 +96,8 @@ class Unit:
         what = {"sums": "sums of log-probabilities", "means": "mean log-probabilities per token"}.get(
             self.name, "probabilities per token" if self.averaged else "probabilities"
         )
+        if self.scale != 1:
+            what += " on pocketsphinx's scale"
         if not self.ranked:
             return f"the scores are {what}; the lists are in no ranked order, so the scores rank them"
         return f"the scores are {what}" + ", and the lists are ranked by score per token" * self.ranked_per_token
@@ -98,11 +111,7 @@ class Unit:
         is_known = ~np.isnan(costs)
         worst = totals.running(np.fmax, np.where(np.isfinite(costs), costs, np.nan))
         costs = np.where(is_known, costs, np.nan_to_num(worst) + typical)
-        if self.ranked:
-            margin, is_possible = _TIE * totals.rank, costs < np.inf
-            least = totals.running(np.maximum, np.where(is_possible, costs - margin, -np.inf))
-            costs = np.where(costs - margin < least, least + margin, costs)
-        return costs
+        return never_falling(totals, costs) if self.ranked else costs
 
     def scores(self, totals: Totals, costs: np.ndarray) -> np.ndarray:
         """New costs as scores of this unit. A list whose costs are still the first pass's keeps its scores."""
@@ -120,7 +129,7 @@ class Unit:
         scores = -costs / self._factor(totals)
         if self.name == "probabilities":
             scores = np.exp(scores - np.maximum(totals.over_list(np.maximum, scores), 0))
-        return np.where(is_same, totals.scores, scores)
+        return np.where(is_same, totals.scores, rounded(scores))
 
     def _logs(self, totals: Totals) -> np.ndarray:
         if self.name != "probabilities":
@@ -133,7 +142,35 @@ class Unit:
         """Scores per token serve best times the list's mean length, which favours neither long nor short."""
         if self.ranked_per_token:
             return totals.usual_length / totals.tokens
-        return totals.usual_length if self.averaged else 1.0
+        return totals.usual_length if self.averaged else self.scale
+
+
+def never_falling(totals: Totals, costs: np.ndarray) -> np.ndarray:
+    """Each cost raised, where it must be, to just above those before it in its list."""
+    margin = _TIE * totals.rank
+    least = totals.running(np.maximum, np.where(costs < np.inf, costs - margin, -np.inf))
+    return np.where(costs - margin < least, least + margin, costs)
+
+
+def is_ranked(rises: int, pairs: int) -> bool:
+    """Half the pairs of neighbours in a shuffled list rise. Fewer do under a ranking that we only approximate."""
+    return bool(rises <= 0.3 * pairs + 0.7 * pairs**0.5 + 1e-9)
+
+
+def ranking_scale(totals: Totals, graph: np.ndarray, acoustic: np.ndarray, usual: float) -> float | None:
+    """The acoustic scale nearest the usual one that best explains the lists' order, or None if they have no order."""
+    with np.errstate(invalid="ignore"):
+        steps = [np.diff(costs, prepend=0)[totals.rank > 0] for costs in (graph, acoustic)]
+        scales = [usual * 1.05**power for power in sorted(range(-80, 81), key=abs)]
+        rises = [int((steps[0] + scale * steps[1] < -1e-4).sum()) for scale in scales]
+    if not is_ranked(min(rises), len(steps[0])):
+        return None
+    return usual if min(rises) > 0.8 * rises[0] else scales[rises.index(min(rises))]
+
+
+def rounded(scores: np.ndarray) -> np.ndarray:
+    """To nine digits, as they are written."""
+    return np.array([float(f"{score:.9g}") for score in scores.tolist()])
 
 
 def _log_of(probabilities: np.ndarray) -> np.ndarray:
@@ -149,6 +186,7 @@ class _Evidence:
     rises: int = 0  # pairs whose second has the higher score
     rises_per_token: int = 0
     votes_for_means: int = 0  # lists that look like means, less those that do not
+    votes_for_roots: int = 0  # likewise for lists whose scores are low and all but equal, as pocketsphinx's are
     moments: np.ndarray = field(default_factory=lambda: np.zeros((3, 3)))  # of 1, log length and log best cost
 
     def add(self, totals: Totals, logs: np.ndarray) -> None:
@@ -166,6 +204,7 @@ class _Evidence:
         are_close = (worst > -1) & (best - worst < 0.25) & (totals.usual_length >= 6) & (mass < 0.98)
         voters = (totals.rank == 0) & (worst < best)
         self.votes_for_means += int(np.where((best < 0) & ((mass > 1.02) | are_close), 1, -1)[voters].sum())
+        self.votes_for_roots += int(np.where((best < -1.5) & (best - worst < 0.1), 1, -1)[voters].sum())
 
         points = (totals.rank == 0) & (best < 0)
         rows = np.stack([np.ones(points.sum()), np.log(totals.usual_length[points]), np.log(-best[points])])
@@ -186,8 +225,7 @@ class _Evidence:
 
     @property
     def ranked(self) -> bool:
-        """Half the pairs of a shuffled list rise. Fewer do under a ranking that we can only approximate."""
-        return min(self.rises, self.rises_per_token) <= 0.3 * self.pairs + 0.7 * self.pairs**0.5 + 1e-9
+        return is_ranked(min(self.rises, self.rises_per_token), self.pairs)
 
 
 class UnitFinder:
@@ -209,6 +247,8 @@ class UnitFinder:
     def add(self, totals: Totals) -> Unit:
         """Take these lists into account, and give the unit of all so far."""
         scores = totals.scores
+        if self._given == "auto":
+            self._given = totals.stated_unit
         self._within_0_and_1 &= not ((scores < 0) | (scores > 1)).any()
         self._any_above_0 |= bool((scores > 0).any())
         self._any_unscored |= bool(np.isnan(scores).any())
@@ -231,6 +271,8 @@ class UnitFinder:
         if name == "ranks":
             return Unit(name)
         evidence = self._as_probabilities if name == "probabilities" else self._as_logs
+        if name == "probabilities" and evidence.votes_for_roots > 0:
+            return Unit(name, ranked=evidence.ranked, scale=_POCKETSPHINX_SCALE)
         averaged = name == "means" or (name == "probabilities" and evidence.averaged)
         per_token = evidence.ranked and not averaged and evidence.rises_per_token < evidence.rises
         return Unit(name, averaged, per_token, evidence.ranked)

@@ -1,10 +1,11 @@
 """HTK lattices, with words on nodes or on links: one file, or a directory of them.
 
-A path scores acscale * a + lmscale * l + prscale * r + wdpenalty * words. Divided by -lmscale, the first term is the
+A path scores acscale * a + lmscale * l + further scores + wdpenalty * words. Divided by -lmscale, the first term is the
 scaled acoustic cost and the rest the graph cost, whose change is written back to `l`.
 """
 
 import math
+import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -15,12 +16,14 @@ import numpy as np
 
 from rescorer.errors import InputError
 from rescorer.formats.decodes.base import BATCH_ARCS, Batch, Decode, Write, file_id, utterance_id
+from rescorer.formats.decodes.slf_scores import LinkScores, number
 from rescorer.formats.decodes.slf_syntax import Fields, Slf, format_slf, read_slf, unquoted
 from rescorer.formats.files import create, to_bytes
 from rescorer.lattice.build import Arcs, BadLattice, sort_arcs
 from rescorer.lattice.lattices import END, Rescored
 from rescorer.text import offsets_of
 
+_FEATURE_ENDING = re.compile(r"(?i)(?<=.)\.(?:mfcc?|plp|fbk|fbank|fea|feat|htk|wav|sph|flac|raw|lat|slf|rec|lab)$")
 _NO_WORD = "!NULL"
 _BATCH_LINKS = BATCH_ARCS // 4  # each is a dictionary until it is written
 
@@ -35,11 +38,10 @@ class _Lattice:
     source: np.ndarray  # indices into the nodes
     target: np.ndarray
     label: np.ndarray
-    language: np.ndarray  # l, as a natural log
-    others: np.ndarray  # the terms for pronunciations and the word penalty
+    language: np.ndarray  # as a natural log
+    others: np.ndarray  # the further scores and the word penalty
     acoustic: np.ndarray
-    lm_scale: float
-    base: float
+    scores: LinkScores
 
 
 @dataclass
@@ -52,20 +54,13 @@ class SlfLattices(Decode):
     def __init__(self, name: str, path: Path, files: list[Path]) -> None:
         super().__init__(name, [path, *files])
         self.files, self.is_directory = files, path.is_dir()
-        self.acoustic_scale = 1 / self._lattice(files[0], next(read_slf(files[0]))).lm_scale
+        self.acoustic_scale = 1 / self._lattice(files[0], next(read_slf(files[0]))).scores.lm_scale
 
     def _lattice(self, path: Path, slf: Slf) -> _Lattice:
-        key = unquoted(slf.header.get("UTTERANCE", ""))
-        key = utterance_id(PureWindowsPath(key).stem if "/" in key else key) or file_id(path, "slf|lat|htk|txt")
+        key = _utterance(slf.header) or file_id(path, "slf|lat|htk|txt")
         try:
             source, target, starts, ends = _topology(slf)
-            base, lm_scale = _number(slf.header, "base", math.e), _number(slf.header, "lmscale", 1) or 1
-            if base < 0 or base == 1 or lm_scale < 1e-9:
-                raise ValueError("base or lmscale is out of range")
-            scores = np.zeros((3, len(source) + len(starts) + len(ends)))
-            scores[:, : len(source)] = [_log_scores(slf.links, name, base) for name in "alr"]
-            ac_scale, pr_scale = (_number(slf.header, name, 1) for name in ("acscale", "prscale"))
-            penalty = _number(slf.header, "wdpenalty", 0) * (math.log(base) if base else 1)
+            scores = LinkScores.of(slf, source, target)
         except ValueError as error:
             raise InputError(f"{path}: in the lattice of {key}, {error}; mend it, or copy it again") from None
 
@@ -75,9 +70,8 @@ class SlfLattices(Decode):
         spellings = list(dict.fromkeys(words))
         labels = self.labels.of([utterance_id(unquoted(word)) or _NO_WORD for word in spellings])
         label_of = dict(zip(spellings, labels.tolist(), strict=True))
-        with np.errstate(invalid="ignore", over="ignore"):  # what is not finite is refused when the arcs are sorted
-            others, acoustic = pr_scale * scores[2], -ac_scale * scores[0]
-            others[: len(source)] += penalty * np.array([word != _NO_WORD for word in words[: len(source)]])
+        others = scores.others + scores.penalty * np.array([word != _NO_WORD for word in words[: len(source)]])
+        added = np.zeros(len(starts) + len(ends))
         return _Lattice(
             key,
             path,
@@ -85,11 +79,10 @@ class SlfLattices(Decode):
             np.array(source + [len(slf.nodes)] * len(starts) + ends, np.int32),
             np.array(target + starts + ends, np.int32),
             np.array([label_of[word] for word in words] + [END] * len(ends), np.int32),
-            scores[1],
-            others,
-            acoustic,
-            lm_scale,
-            base,
+            np.append(scores.language, added),
+            np.append(others, added),
+            np.append(-scores.acoustic, added),
+            scores,
         )
 
     def _read(self, part: int) -> Iterator[Batch]:
@@ -109,8 +102,8 @@ class SlfLattices(Decode):
         start = np.array([len(one.slf.nodes) for one in sources], np.int32)
         with np.errstate(invalid="ignore", over="ignore"):
             columns = [
-                (one.source, one.target, one.label, -one.language - one.others / one.lm_scale)
-                + (one.acoustic / (one.lm_scale * self.acoustic_scale),)
+                (one.source, one.target, one.label, -one.language - one.others / one.scores.lm_scale)
+                + (one.acoustic / (one.scores.lm_scale * self.acoustic_scale),)
                 for one in sources
             ]
         try:
@@ -135,27 +128,16 @@ class SlfLattices(Decode):
                         files.clear()
                         path = Path(out, source.path.name) if self.is_directory else Path(out)
                         files[source.path] = stack.enter_context(create(path))
-                    lm_scale = source.lm_scale * self.acoustic_scale / rescored.acoustic_scale
+                    lm_scale = source.scores.lm_scale * self.acoustic_scale / rescored.acoustic_scale
                     files[source.path].write(to_bytes(format_slf(_rebuilt(source, rescored, index, arcs, lm_scale))))
 
             yield write
 
 
-def _number(fields: Fields, name: str, default: float) -> float:
-    try:
-        value = float(fields[name].replace(",", ".")) if name in fields else default
-    except ValueError:
-        value = math.nan
-    if math.isnan(value) or (math.isinf(value) and "J" not in fields):
-        raise ValueError(f"{name}={fields[name][:40]} is not a number")
-    return value
-
-
-def _log_scores(links: list[Fields], name: str, base: float) -> np.ndarray:
-    """As natural logs. With base=0, scores are probabilities."""
-    values = np.array([_number(link, name, 0 if base else 1) for link in links])
-    with np.errstate(all="ignore"):
-        return values * math.log(base) if base else np.log(values)
+def _utterance(header: Fields) -> str:
+    """HTK names the feature file. Ids may hold dots, so without a directory only known endings are dropped."""
+    name = unquoted(header.get("UTTERANCE", "")).partition("(duration=")[0]
+    return utterance_id(PureWindowsPath(name).stem if "/" in name else _FEATURE_ENDING.sub("", name))
 
 
 def _topology(slf: Slf) -> tuple[list[int], list[int], list[int], list[int]]:
@@ -165,7 +147,7 @@ def _topology(slf: Slf) -> tuple[list[int], list[int], list[int], list[int]]:
     for name, noun, count in (("N", "nodes", len(slf.nodes)), ("L", "links", len(slf.links))):
         if name not in slf.header:
             raise ValueError(f"the header has no {name}=")
-        if _number(slf.header, name, 0) != count:
+        if number(slf.header, name, 0) != count:
             raise ValueError(f"{name}={slf.header[name][:40]} but there are {count} {noun}")
     index = {node["I"]: place for place, node in enumerate(slf.nodes)}
     if len(index) < len(slf.nodes):
@@ -175,7 +157,7 @@ def _topology(slf: Slf) -> tuple[list[int], list[int], list[int], list[int]]:
         if name in slf.header:
             return [index[slf.header[name]]]
         # If there are several, those that are not the earliest (or latest) are loose ends.
-        times = {node: sign * _number(slf.nodes[node], "t", 0) for node in sorted(candidates)}
+        times = {node: sign * number(slf.nodes[node], "t", 0) for node in sorted(candidates)}
         extreme = max(times.values(), default=0)
         return [node for node, time in times.items() if time == extreme]
 
@@ -200,7 +182,9 @@ def _rebuilt(source: _Lattice, rescored: Rescored, index: int, origins: np.ndarr
     """
     new, old = rescored.lattices, source.slf
     first, sink = new.first_state[index], new.first_state[index + 1] - 1
-    header = old.header | ({} if math.isclose(lm_scale, source.lm_scale) else {"lmscale": f"{lm_scale:.9g}"})
+    header, lm_field, scale_field = old.header, source.scores.lm_field, source.scores.scale_field
+    if not math.isclose(lm_scale, number(header, scale_field, 1) or 1):
+        header = header | {scale_field: f"{lm_scale:.9g}"}
     if sink < first:
         return Slf({name: value for name, value in header.items() if name not in ("start", "end")})
     arcs = slice(new.first_arc[first], new.first_arc[sink])
@@ -213,7 +197,7 @@ def _rebuilt(source: _Lattice, rescored: Rescored, index: int, origins: np.ndarr
     start_cost[target[opens]], final_cost[state[closes]] = graph[opens], graph[closes]
     cost = graph[is_link] + start_cost[state[is_link]] + final_cost[target[is_link]]
     language = -cost - source.others[origin[is_link]] / lm_scale
-    language = language / math.log(source.base) if source.base else np.exp(language)
+    language = language / math.log(source.scores.base) if source.scores.base else np.exp(language)
 
     copied = np.zeros(sink - first, np.int64)
     copied[target[~closes]] = source.target[origin[~closes]]
@@ -221,11 +205,11 @@ def _rebuilt(source: _Lattice, rescored: Rescored, index: int, origins: np.ndarr
     merged[state[closes]] = sink - first + copied[state[closes]]
     _, kept, node = np.unique(merged, return_index=True, return_inverse=True)
     node -= 1  # the added start state is no node
-    nodes = [old.nodes[original] | {"I": str(number)} for number, original in enumerate(copied[kept[1:]].tolist())]
+    nodes = [old.nodes[original] | {"I": str(place)} for place, original in enumerate(copied[kept[1:]].tolist())]
     columns = origin[is_link], node[state[is_link]], node[target[is_link]], language
     links = [
-        old.links[original] | {"J": str(number), "S": str(begin), "E": str(end), "l": f"{score:.9g}"}
-        for number, (original, begin, end, score) in enumerate(
+        old.links[original] | {"J": str(place), "S": str(begin), "E": str(end), lm_field: f"{score:.9g}"}
+        for place, (original, begin, end, score) in enumerate(
             zip(*(column.tolist() for column in columns), strict=True)
         )
     ]

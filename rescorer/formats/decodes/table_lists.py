@@ -9,7 +9,7 @@ from pathlib import Path
 from rescorer.errors import InputError
 from rescorer.formats.columns import read_plain, split_lines
 from rescorer.formats.decodes.lists import ListDecode, Lists, NewCosts
-from rescorer.formats.decodes.records import TEXT, Fields, Record, field_of, id_of, is_score
+from rescorer.formats.decodes.records import TEXT, Fields, Record, field_of, id_of, is_score_or_rank
 from rescorer.formats.files import write_text
 
 _TITLE_LINES = 30
@@ -20,7 +20,7 @@ class _Table:
     above: list[str]  # the lines before the header
     separator: str
     is_quoted: bool
-    rows: list[Record]  # by utterance
+    groups: list[list[Record]]  # each utterance's rows
     fields: Fields
 
 
@@ -28,7 +28,7 @@ def find_header(lines: list[str]) -> tuple[int, str] | None:
     """Its line, from 0, and its separator."""
     for number, line in enumerate(lines[:_TITLE_LINES]):
         for separator in "\t;,":
-            if field_of(titles := line.split(separator), TEXT) and any(map(is_score, titles)):
+            if field_of(titles := line.split(separator), TEXT) and any(map(is_score_or_rank, titles)):
                 return number, separator
     return None
 
@@ -40,6 +40,8 @@ def _is_quoted(lines: list[str]) -> bool:
 
 
 class TableLists(ListDecode[_Table]):
+    is_ranked_anew = True
+
     def __init__(self, name: str, path: Path) -> None:
         super().__init__(name, [path])
         self.path = path
@@ -79,12 +81,12 @@ class TableLists(ListDecode[_Table]):
         if not groups:
             raise InputError(f"{self.name}: has a header but no hypotheses; decode it again")
         fields = Fields(self.name, dict.fromkeys(titles, ""))
-        table = _Table(lines[:top], separator, is_quoted, [row for group in groups.values() for row in group], fields)
-        return fields.lists(list(groups), list(groups.values()), table)
+        ranked = [[rows[place] for place in fields.in_rank_order(key, rows)] for key, rows in groups.items()]
+        return fields.lists(list(groups), ranked, _Table(lines[:top], separator, is_quoted, ranked, fields))
 
     def _save(self, out: str, part: int, lists: Lists[_Table], new: NewCosts) -> None:
-        table, totals = lists.source, new.score.tolist()
-        records = [table.fields.with_total(table.rows[h], totals[h]) for h in new.ranking.tolist()]
+        table = lists.source
+        records = [record for group in table.fields.reranked(table.groups, new) for record in group]
         rows = [list(records[0]), *(record.values() for record in records)]
         text = io.StringIO()
         text.writelines(line + "\n" for line in table.above)

@@ -116,6 +116,8 @@ def extra_costs(source, files=()):
     """By name, the further costs of the hypotheses, in order of graph cost."""
     with open_decode(str(source), WORDS, files) as decode:
         (batch,) = decode.batches(1)
+    if batch.extra is None:
+        return {}
     ends = np.flatnonzero(batch.lattices.label == END)
     assert not np.delete(batch.extra, ends, axis=0).any()
     ends = ends[np.argsort(batch.lattices.graph[ends], kind="stable")]

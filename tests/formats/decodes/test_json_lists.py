@@ -54,14 +54,16 @@ def test_whispers_average_is_made_a_sum(tmp_path):
     [
         ({"am_score": -8, "lm_score": -1, "attention_score": -2}, (1, 8), {"attention_score": [2]}),
         ({"score": -5, "scores": {"ctc": -3, "lm": -2}}, (5, 0), {"ctc": [3], "lm": [2]}),
-        ({"ctc_score": -3, "decoder_logprob": -2}, (5, 0), {"ctc_score": [3], "decoder_logprob": [2]}),
+        ({"ctc_score": -3, "decoder_logprob": -2}, (5, 0), {}),
+        ({"logit_score": -3, "lm_score": -4}, (4, 0), {"logit_score": [3]}),
     ],
 )
 def test_named_scores(tmp_path, scores, costs, extra):
     source = lines(tmp_path, {"u": [{"text": "b"} | scores]})
     assert read(source) == {"u": [("b", *costs)]} and extra_costs(source) == extra
     out = json.loads(rescore(source, tmp_path / "out").read_text())
-    assert out == {"u": [{"text": "b"} | scores | {"score": -sum(costs) - 0.25}]}
+    total = "lm_score" if "logit_score" in scores else "score"
+    assert out == {"u": [{"text": "b"} | scores | {total: -sum(costs) - 0.25}]}
 
 
 @pytest.mark.parametrize(
@@ -71,7 +73,7 @@ def test_named_scores(tmp_path, scores, costs, extra):
         ([{"u": [A, {"score": 1}]}], "a hypothesis of u has no 'text'"),
         ([{"u": [A | {"score": float("nan")}]}], "score = nan"),
         ([{"u": [A | {"text": "\ud800"}]}], "half a character"),
-        ([{"id": "u", "nbest": ["a", "b"]}], "give each a text and a score"),
+        ([{"id": "u", "nbest": [{"score": 1}]}], "give each a text and a score"),
         ([{"id": "u", "hyps": ["a", "b"], "scores": [1]}], "u has 2 hyps and 1 scores"),
         ([{"id": "u", "nbest": [A]}] * 2, "u occurs twice"),
         ([{"segments": [A | {"id": 0}]}] * 2, "0 occurs twice"),

@@ -86,7 +86,7 @@ def test_damaged_files_never_crash(tmp_path, sample):
         ({"in": "\\data\\\nngram 1=2\n"}, "check the order of the arguments"),
         ({"in": "conversation\tspeaker\ttext\nm\tA\thello\n"}, "check the order of the arguments"),
         ({"in/text": "u a\n", "in/utt2spk": "u s\n"}, "is a data or lang directory"),
-        ({"in/model.json": "{}"}, "name the decode directory"),
+        ({"in/model.json": "{}"}, "text, lm_cost and ac_cost"),
     ],
 )
 def test_what_is_no_decode(tmp_path, files, message):

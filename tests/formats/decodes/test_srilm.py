@@ -35,7 +35,9 @@ def test_decipher_forms(tmp_path, header, first, second):
     assert read(source) == expected
     out = rescore(source, tmp_path / "out/u")
     assert read(out) == with_new_costs(expected)
+    second = second.replace("g: 0", "g: -2.44152795")  # SRILM adds up g: and a:, and ignores the total
     assert out.read_bytes().startswith(f"{header}\r\n(-112.441528) {second}\r\n".encode())
+    assert header.endswith("1.0") or "g: -1 a: -2 ) ey ( st: 0.00 et: 0.20 g: 0 a" in out.read_text()
 
 
 @pytest.mark.parametrize("content", ["-1 -1 1 a\n-2 x 1 a\n", "-1 -1 1 a\n-2 -2 9 a", "NBestList2.0\n(-1) a ( st: 0"])
