@@ -215,3 +215,11 @@ def test_damaged_files_are_refused_or_usable(tmp_path, write):
             assert str(error).startswith(str(path)) and "\n" not in str(error)
         else:
             assert np.isfinite(scored(lm, [*"abcdabdc", "zzz"])).all()
+
+
+def test_train_builds_on_the_const_arpa_of_a_lang_directory_with_both_files(tmp_path, cli):
+    write_lang(tmp_path, BIGRAM, ["G.carpa"])
+    (tmp_path / "G.fst").write_text("never read")
+    (tmp_path / "text").write_text("u1 a b\n")
+    done = cli("train", tmp_path / "model", "--train", tmp_path / "text", "--lang", tmp_path, "--kind", "base")
+    assert f"base LM: {tmp_path}/G.carpa" in done.stderr
