@@ -21,7 +21,7 @@ class ScoreColumns(ListDecode[Source]):
     def _load(self, part: int) -> Lists[Source]:
         lines, keys, rest = keyed_lines(self.path)
         count = max(len(to_bytes(rest.string(0)).partition(b"|")[0].split()), 1)
-        pattern = rb"([^\s|]++)\s++" * min(count, 50) + rb"\|(.*)"
+        pattern = rb"\s*+" + rb"([^\s|]++)\s++" * min(count, 50) + rb"\|(.*)"
         *fields, words = match_lines(self.name, rest, pattern, f"{count} scores, | and words")
         utterances, first, rows = group_hypotheses(self.name, keys)
         costs = [-read_numbers(self.name, field)[rows] for field in fields]

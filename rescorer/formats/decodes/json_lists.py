@@ -11,6 +11,7 @@ from rescorer.errors import InputError
 from rescorer.formats.decodes.json_shapes import Found, Search, is_hypothesis
 from rescorer.formats.decodes.lists import ListDecode, Lists, NewCosts, check_costs
 from rescorer.formats.decodes.records import (
+    ID,
     RECOGNISED,
     TEXT,
     Fields,
@@ -80,7 +81,7 @@ class Document:
         if plain(name) in _BEST_TEXT and isinstance(record[name], str):
             is_reference = "audio_filepath" in record or field_of(record, RECOGNISED)
             return None if is_reference and plain(name) == "text" else self._fields.text
-        if name in best and name != self._fields.rank:
+        if name in best and plain(name) not in (*ID, "rank"):
             return name
         return self._fields.total if is_score(name) else None
 
@@ -124,7 +125,7 @@ class JsonLists(ListDecode[Document]):
 
     def _load(self, part: int) -> Lists[Document]:
         values = read_json_values(self.path)
-        self._is_one_value = len(values) == 1
+        self._is_one_value = len(values) == 1 and not is_hypothesis(values[0])
         lists = Document(self.name, values[0] if self._is_one_value else values, set()).lists()
         if not len(lists.text):
             raise InputError(

@@ -9,17 +9,15 @@ from rescorer.errors import InputError
 from rescorer.formats.decodes.numbers import read_numbers
 from rescorer.formats.decodes.unaligned import load
 from rescorer.formats.fields import Spans
-from rescorer.formats.files import read_bytes
+from rescorer.formats.keyed_text import read_keyed
 from rescorer.jit import kernel
 from rescorer.text import offsets_of
 
 
 def keyed_lines(path: Path) -> tuple[Spans, Spans, Spans]:
     """The lines that are not blank, their keys, and what follows the keys."""
-    lines = Spans.lines(read_bytes(path))
-    keys, rest = lines.partition()
-    filled = keys.lengths > 0
-    return (lines, keys, rest) if filled.all() else (lines[filled], keys[filled], rest[filled])
+    keys, rest = (column.spans for column in read_keyed(path, "key rest..."))
+    return Spans(keys.data, keys.starts, rest.ends), keys, rest
 
 
 class CostFile:

@@ -78,9 +78,9 @@ def _format_of(path: Path) -> str | None:
         and b"\0" not in head
         and re.search(rb"(?i)score|cost|prob|total|confidence|posterior|rank", head[:4096])
     ):
-        from rescorer.formats.decodes.table_lists import find_header
+        from rescorer.formats.decodes.table_lists import lists_header
 
-        if find_header(to_text(head).splitlines()):  # a title above it can look like anything
+        if lists_header(to_text(head).splitlines()):  # a title above it can look like anything
             return "table"
     return name
 

@@ -1,6 +1,8 @@
 """Slow and plain: a lattice as the list of its paths, and a rescorer that unfolds it into a tree."""
 
 import gzip
+import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +11,7 @@ import pytest
 from rescorer.errors import InputError
 from rescorer.formats.decodes import open_decode
 from rescorer.lattice.lattices import END, EPSILON, Lattices, Rescored
+from rescorer.lattice.paths import prefix_costs
 from rescorer.text import offsets_of
 
 WORDS = ["<eps>", "a", "b", "c", "é", "#0", "<s>", "</s>"]
@@ -22,7 +25,11 @@ def put(path, content):
     return path
 
 
-def paths_of(lattices, index, symbols):
+def json_lines(path, *values):
+    return put(path, "".join(json.dumps(value) + "\n" for value in values))
+
+
+def paths_of(lattices, index, symbols, digits=4):
     """Sorted (words, graph cost, acoustic cost)."""
 
     def onward(state):
@@ -38,7 +45,7 @@ def paths_of(lattices, index, symbols):
 
     first, end = lattices.first_state[index : index + 2]
     found = onward(first) if end > first else []
-    return sorted((" ".join(words), round(float(g), 4), round(float(a), 4)) for words, g, a in found)
+    return sorted((" ".join(words), round(float(g), digits), round(float(a), digits)) for words, g, a in found)
 
 
 def read(source, symbols=WORDS):
@@ -46,6 +53,16 @@ def read(source, symbols=WORDS):
     with open_decode(str(source), symbols) as decode:
         batches = [batch for part in range(1, decode.parts + 1) for batch in decode.batches(part)]
     return {key: paths_of(b.lattices, i, b.symbols) for b in batches for i, key in enumerate(b.keys)}
+
+
+def ranked(source):
+    """Each utterance's hypotheses, the cheapest first."""
+    with open_decode(str(source)) as decode:
+        paths = {k: paths_of(b.lattices, i, b.symbols, 12) for b in decode.batches(1) for i, k in enumerate(b.keys)}
+    return {
+        key: [words for words, _, _ in sorted(found, key=lambda path: path[1] + decode.acoustic_scale * path[2])]
+        for key, found in paths.items()
+    }
 
 
 def refusal(source, symbols=WORDS):
@@ -95,8 +112,12 @@ def unfolded(batch, acoustic_scale):
 
 def unchanged(batch, acoustic_scale):
     """For lattices with too many paths to unfold."""
-    origin = np.arange(len(batch.lattices.label), dtype=np.int32)
-    return Rescored(batch.lattices, origin, batch.lattices.graph, acoustic_scale)
+    return with_graph(batch, batch.lattices.graph, acoustic_scale)
+
+
+def with_graph(batch, graph, acoustic_scale):
+    lattices, origin = replace(batch.lattices, graph=graph), np.arange(len(graph), dtype=np.int32)
+    return Rescored(lattices, origin, prefix_costs(lattices, graph), acoustic_scale)
 
 
 def rescore(source, out, symbols=WORDS, change=unfolded, acoustic_scale=None):

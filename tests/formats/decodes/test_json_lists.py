@@ -2,14 +2,14 @@ import json
 
 import pytest
 
-from tests.formats.decodes.helpers import extra_costs, put, read, refusal, rescore, with_new_costs
+from tests.formats.decodes.helpers import extra_costs, json_lines, put, read, refusal, rescore, with_new_costs
 
 A, B, C = ({"text": text, "score": score} for text, score in [("a É.", -1), ("b", -2.5), ("", -3)])
 LISTS = {"u": [("a É.", 1, 0), ("b", 2.5, 0)], "v": [("", 3, 0)]}
 
 
 def lines(tmp_path, *values):
-    return put(tmp_path / "in.json", "".join(json.dumps(value) + "\n" for value in values))
+    return json_lines(tmp_path / "in.json", *values)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 import pytest
 
+from rescorer import open_decode, read_corpus
 from tests.formats.decodes.helpers import put, read, refusal, rescore, with_new_costs
 
 MANIFEST = '{"audio_filepath": "/data/u.1.wav", "text": "a"}\n{"id": "v", "audio_filepath": "x.wav"}\n'
@@ -39,3 +40,29 @@ def test_lines_with_ids(tmp_path, content):
     source = put(tmp_path / "beams", content)
     assert read(source) == LISTS
     assert read(rescore(source, tmp_path / "out")) == with_new_costs(LISTS)
+
+
+def beams(tmp_path, *lists):
+    put(tmp_path / "beams.json", "".join(f'{{"id": "u{place}"}}\n' for place in range(len(lists))))
+    return put(tmp_path / "beams.tsv", "".join(f"{text}\t{score}\n" for rows in lists for text, score in rows))
+
+
+def test_a_border_in_doubt_is_refused(tmp_path):
+    short, long = [("yes", -0.5), ("yes so", -2), ("yeah", -3)], [("we fire the kiln", -6), ("we fire a kiln", -7)]
+    assert "plainly" in refusal(beams(tmp_path, short, long[:1]))
+    assert [len(paths) for paths in read(beams(tmp_path, short[:2], long)).values()] == [2, 2]
+    many = [short[:2], long] * 10
+    assert len(read(beams(tmp_path, *many))) == 20
+    assert "plainly" in refusal(beams(tmp_path, *many, long[:1], short, *many))
+
+
+def test_offsets_into_one_file_find_their_ids_in_data(tmp_path):
+    entry = '{{"audio_filepath": "x/call.wav", "offset": {}, "duration": 2}}\n'
+    put(tmp_path / "beams.json", "".join(map(entry.format, (0, 3.004, 9))))
+    source = put(tmp_path / "beams.tsv", "a\t-1\nb\t-2\nc\t-3\n")
+    rows = "w\tother\tal\t0\t2\tx\nu\tcall\tal\t0\t2\ta\nv\tcall\tbo\t3\t5\tb\n"
+    data = put(tmp_path / "data.tsv", "utterance\tconversation\tspeaker\tstart\tend\ttext\n" + rows)
+    assert list(read(source)) == ["call-0000000-0000200", "call-0000300-0000500", "call-0000900-0001100"]
+    with open_decode(source) as decode:
+        decode.take_ids_from(read_corpus(data))
+        assert next(decode.batches(1)).keys == ["u", "v", "call-0000900-0001100"]

@@ -123,3 +123,36 @@ def test_public_lattices(tmp_path, shared):
     # This lattice's authors made an n-best list from it, whose best hypothesis has these words and LM score.
     (paths,) = read(shared / "formats/htk_slf/ami_qiujiali").values()
     assert min(paths, key=lambda path: path[1] + path[2])[:2] == ("HERE WE GO", 11.734)
+
+
+@pytest.mark.parametrize(
+    "header, node, first, second, cost",
+    [
+        ("ngscale=10", "", "a=-31 n=-1", "a=-30 n=-2", 4.1),
+        ("lmscale=0 ngscale=10", "", "a=-31 n=-1 l=-9", "a=-30 n=-2", 4.1),
+        ("lmscale=10 ngscale=5", "", "a=-31 l=-1 n=-2", "a=-30 l=-1 n=-4", 5.1),
+        ("lmscale=10", "", "a=-30 l=-1 n=-9 x1=-9 ds=-9", "a=-31 l=-1", 4),
+        ("lmscale=10 x1scale=10 duscale=10", "", "a=-31 x1=-1 ds=-1", "a=-30 x1=-1 ds=-2", 5.1),
+        ("lmscale=10", "a=-50", "a=-30 l=-2", "l=-1", 5),
+    ],
+)
+def test_srilms_scores(tmp_path, header, node, first, second, cost):
+    links = f"J=0 S=0 E=2 W=b {first}\nJ=1 S=0 E=1 W=c {second}\nJ=2 S=1 E=2\n"
+    source = put(tmp_path / "in", f"UTTERANCE=u.2.mfc {header}\nN=3 L=3\nI=0\nI=1 {node}\nI=2\n{links}")
+    assert best(source) == {"u.2": ("b", cost)}
+    assert read(rescore(source, tmp_path / "out")) == with_new_costs(read(source))
+    assert read(rescore(source, tmp_path / "scaled", acoustic_scale=0.05)) == with_new_costs(read(source))
+
+
+def test_pocketsphinxs_lm_scores_are_recovered_from_its_posteriors(tmp_path):
+    scores = {"a": (-60, -1), "b": (-50, -4)}  # acoustic, LM
+    joint = {word: math.exp(acoustic / 20 + lm) for word, (acoustic, lm) in scores.items()}
+    lines = ["start=3 end=0 N=4 L=4", "I=0 W=!SENT_END", "I=1 W=a", "I=2 W=b", "I=3 W=!SENT_START"]
+    for node, word in enumerate(scores, 1):
+        share = f"p={joint[word] / sum(joint.values())}"
+        lines += [f"J={node} S={node} E=0 a={scores[word][0]} {share}", f"J={node + 2} S=3 E={node} a=0 {share}"]
+    source = put(tmp_path / "u.lat", "\n".join(lines))
+    (_, a_graph, a_acoustic), (_, b_graph, _) = read(source)["u"]
+    assert (b_graph - a_graph, a_acoustic, best(source)["u"][0]) == (pytest.approx(3, abs=1e-3), 60, "a")
+    out = rescore(source, tmp_path / "out/u.lat")
+    assert read(out) == with_new_costs(read(source)) and best(out)["u"][0] == "b" and "lmscale=9.5" in out.read_text()

@@ -2,6 +2,7 @@ import math
 
 import pytest
 
+from rescorer import open_decode
 from tests.formats.decodes.helpers import put, read, refusal, rescore, with_new_costs
 
 TEN, BYTELOG = math.log(10), math.log(1.0001) * 1024
@@ -43,3 +44,10 @@ def test_decipher_forms(tmp_path, header, first, second):
 @pytest.mark.parametrize("content", ["-1 -1 1 a\n-2 x 1 a\n", "-1 -1 1 a\n-2 -2 9 a", "NBestList2.0\n(-1) a ( st: 0"])
 def test_faults_name_their_line(tmp_path, content):
     assert "u:2: " in refusal(put(tmp_path / "u", content))
+
+
+def test_the_order_tells_the_lm_weight(tmp_path):
+    source = put(tmp_path / "u", "-130 -1 1 a\n-100 -3 1 b\n-90 -4 1 c\n")  # ranked at LM weights of 15 and more
+    with open_decode(source) as decode:
+        assert 15 <= 1 / decode.acoustic_scale < 16
+    assert [graph for _, graph, _ in read(source)["u"]] == [round(lm * TEN, 4) for lm in (1, 3, 4)]

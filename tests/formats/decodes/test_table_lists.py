@@ -22,7 +22,7 @@ def test_tables_as_spreadsheets_save_them(tmp_path, content):
 
 
 @pytest.mark.parametrize(
-    "row, message", [("u,a, b,-1", "in:2: 4 cells"), (",a,-1", "in:2: no utterance"), ("u,a,x", "'x'")]
+    "row, message", [("u,a, b,-1", "in, line 2: 4 cells"), (",a,-1", "in, line 2: no utterance"), ("u,a,x", "'x'")]
 )
 def test_faults_are_named(tmp_path, row, message):
     assert message in refusal(put(tmp_path / "in", f"id,text,score\n{row}\n"))
