@@ -53,7 +53,7 @@ class Search:
                 if plain(name) in _WRAPPERS:
                     self.visit(item, path)
                 elif _is_list(item) or (is_map and all(isinstance(text, str) for text in item)):
-                    self._add([*path, name], {name: item}, name)
+                    self._add([*path, name], {name: item}, name)  # the other members are not this utterance's
                 else:
                     self.visit(item, [*path, name])
             if isinstance(value.get("text"), str) and len(self.found) > before:
@@ -101,7 +101,7 @@ class Search:
 
         def put_columns(ranked: list[Record]) -> None:
             for one in ranked[0]:
-                record[columns.get(one, f"{one}s")] = [hypothesis[one] for hypothesis in ranked]
+                record.setdefault(columns.get(one, f"{one}s"), [])[:] = [hypothesis[one] for hypothesis in ranked]
 
         rows = zip(*(record[other] for other in columns.values()), strict=True)
         hypotheses = [dict(zip(columns, row, strict=True)) for row in rows]
