@@ -2,15 +2,14 @@
 
 import json
 import logging
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from rescorer.cli.common import EXISTING, FILE, aligned
-from rescorer.cli.corpus_options import who_and_when_options
-from rescorer.errors import InputError, examples
+from rescorer.cli.corpus_options import data_option, lattice_options, read_spoken, who_and_when_options
+from rescorer.cli.decode_options import read_noted
 
 if TYPE_CHECKING:
     from rescorer.acts.scoring import Scores
@@ -21,9 +20,6 @@ log = logging.getLogger(__name__)
 
 _ignore = click.option(
     "--ignore", multiple=True, default=["unlab"], metavar="ACT", help="A label that stands for no act. Repeatable."
-)
-_data = click.option(
-    "--data", type=EXISTING, help="A data directory that says who spoke when, for hypotheses in Kaldi text."
 )
 
 
@@ -62,13 +58,13 @@ def train(
     """Train a tagger, and save it as the directory TAGGER."""
     from rescorer.acts import scoring
     from rescorer.acts.training import train_tagger
-    from rescorer.formats.array_dir import check_replaceable
     from rescorer.formats.grammar_files import read_grammar
+    from rescorer.formats.outputs import check_replaceable
     from rescorer.formats.tagger_dir import KIND, save_tagger
 
     check_replaceable(tagger, KIND)
-    grammar, training = read_grammar(language, lexicon, rules), _read(corpus, maps, ignore)
-    held_out = _read(dev, maps, ignore) if dev else None
+    grammar, training = read_grammar(language, lexicon, rules), _labelled(corpus, ignore, maps)
+    held_out = _labelled(dev, ignore, maps) if dev else None
     trained = train_tagger(training, grammar, kind, dev=held_out, ignore=ignore, categories=categories, seed=seed)
     save_tagger(trained, tagger)
     log.info("saved the %s tagger for %d acts as %s", kind, len(trained.labels), tagger)
@@ -79,7 +75,7 @@ def train(
 
 @acts.command()
 @click.argument("tagger", type=EXISTING)
-@click.argument("corpus", type=EXISTING)
+@click.argument("corpus")
 @click.option("--out", type=click.Path(dir_okay=False, path_type=Path), help="A file in place of standard output.")
 @click.option("--json", "as_json", is_flag=True, help="JSON lines with frames, as for an --out that ends in .jsonl.")
 @click.option(
@@ -89,53 +85,59 @@ def train(
     help="Cut the input's segments into acts, keep each as one act, or join each speaker's and cut afresh.",
 )
 @click.option("--factors", is_flag=True, help="Words carry their categories: word|syntax|group|meaning|role.")
-@_data
+@data_option
+@lattice_options
 @who_and_when_options
 def tag(
     tagger: Path,
-    corpus: Path,
+    corpus: str,
     out: Path | None,
     as_json: bool,
     segments: "Segments",
     factors: bool,
-    data: Path | None,
-    **maps: Path | None,
+    **reading: Any,
 ) -> None:
-    """Segment and tag CORPUS: a table, a data directory, Kaldi text such as best.txt, or a CTM."""
+    """Segment and tag CORPUS, or the best hypotheses of a decode."""
     from rescorer.acts.tagging import frames, tag_corpus, without_factors
     from rescorer.formats.act_lines import act_lines
-    from rescorer.formats.files import create, to_bytes
-    from rescorer.formats.table import format_table, write_table
+    from rescorer.formats.files import to_bytes
+    from rescorer.formats.outputs import TAGGED, form_suffix
+    from rescorer.formats.table import write_table
     from rescorer.formats.tagger_dir import load_tagger
 
-    inputs = [path.resolve() for path in (tagger, corpus, data, *maps.values()) if path]
-    if out and out.exists() and any(out.resolve().is_relative_to(path) for path in inputs):
-        raise InputError(f"--out {out} would overwrite an input; name a new file")
-    loaded, heard = load_tagger(tagger), _read(corpus, maps, data=data)
+    out = out or Path("-")
+    TAGGED.check(out, [tagger, corpus, *(value for value in reading.values() if isinstance(value, Path))])
+    loaded, heard = load_tagger(tagger), read_spoken(corpus, **reading)
     heard, categories = without_factors(heard) if factors else (heard, None)
     tagged = tag_corpus(loaded, heard, segments, categories)
-    if as_json or out and ".jsonl" in out.suffixes:
+    if as_json or form_suffix(out) == ".jsonl":
         lines = act_lines(tagged, loaded.labels, frames(loaded, tagged.corpus.transcripts, categories))
-        with create(out) if out else click.open_file("-", "wb") as file:
+        with TAGGED.create(out) as file:
             file.writelines(map(to_bytes, lines))
-    elif out:
-        write_table(tagged.corpus, out)
     else:
-        click.echo(to_bytes(format_table(tagged.corpus)), nl=False)
+        write_table(tagged.corpus, out, TAGGED)
 
 
 @acts.command()
 @click.argument("tagger", type=EXISTING)
 @click.argument("corpus", type=EXISTING)
-@click.option("--hyp", type=EXISTING, help="Recogniser output of the same speech, to tag in place of CORPUS's words.")
-@_data
+@click.option("--hyp", metavar="PATH", help="Recogniser output of the same speech, to tag in place of CORPUS's words.")
+@data_option
+@lattice_options
 @_ignore
 @who_and_when_options
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def score(
-    tagger: Path, corpus: Path, hyp: Path | None, data: Path | None, ignore: tuple[str, ...], as_json: bool,
+    tagger: Path,
+    corpus: Path,
+    hyp: str | None,
+    data: Path | None,
+    lang: Path | None,
+    acoustic_scale: float | None,
+    ignore: tuple[str, ...],
+    as_json: bool,
     **maps: Path | None,
-) -> None:  # fmt: skip
+) -> None:
     """Score a tagger on CORPUS, which has a row for each act, and its label."""
     from rescorer.acts import scoring
     from rescorer.formats.files import to_bytes
@@ -143,42 +145,21 @@ def score(
 
     if data and not hyp:
         raise click.UsageError("--data says who spoke when in --hyp; give both, or neither")
-    loaded, references = load_tagger(tagger), _read(corpus, maps, ignore)
-    scores = scoring.score(loaded, references, ignore, _read(hyp, maps, data=data) if hyp else None)
+    loaded, references = load_tagger(tagger), _labelled(corpus, ignore, maps)
+    heard = read_spoken(hyp, data, lang, acoustic_scale, **maps) if hyp else None
+    scores = scoring.score(loaded, references, ignore, heard)
     if left_out := int((references.transcripts.lengths > 0).sum()) - scores.segments:
         log.warning("%s lacks the speakers of %d segments, which are not scored", hyp, left_out)
     click.echo(to_bytes(json.dumps(_fields(scores)) if as_json else "\n".join(_lines(scores))))
 
 
-def _read(
-    path: Path, maps: dict[str, Any], ignore: tuple[str, ...] | None = None, data: Path | None = None
-) -> "Corpus":
-    """With `ignore`, the corpus must have some other act."""
+def _labelled(path: Path, ignore: tuple[str, ...], maps: dict[str, Any]) -> "Corpus":
+    """A corpus that has some act other than those in `ignore`."""
     from rescorer.acts.objective import acts_in
-    from rescorer.formats.corpora import read_corpus
 
-    path = path / "best.txt" if (path / "best.txt").is_file() else path
-    if any(path.glob("lat.*.gz")):
-        raise InputError(f"{path} has lattices but no best.txt; give the output of `rescorer rescore`, or Kaldi text")
-    corpus = read_corpus(path, word_starts=True, **maps)
-    if data:
-        corpus = _placed(corpus, read_corpus(data, text=False, **maps), data)
-    if ignore is not None:
-        acts_in(corpus, ignore, str(path))
-    for note in corpus.notes:
-        log.info("%s: %s", path, note)
+    corpus = read_noted(path, word_starts=True, **maps)
+    acts_in(corpus, ignore, str(path))
     return corpus
-
-
-def _placed(hypotheses: "Corpus", who_and_when: "Corpus", data: Path) -> "Corpus":
-    import numpy as np
-
-    from rescorer.metrics.pairing import pair_by_id
-
-    paired = pair_by_id(who_and_when.keys, hypotheses.keys, hypotheses.transcripts)
-    if paired.unknown:
-        raise InputError(f"{data} lacks the utterances {examples(paired.unknown)}; give the data that was decoded")
-    return replace(who_and_when, text=paired.text).take(np.flatnonzero(~paired.missing))
 
 
 def _fields(scores: "Scores") -> dict[str, Any]:

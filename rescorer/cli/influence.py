@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from rescorer.cli.common import DIRECTORY, EXISTING, aligned
-from rescorer.cli.corpus_options import who_and_when_options
-from rescorer.cli.decode_options import read_noted
+from rescorer.cli.common import DIRECTORY, aligned
+from rescorer.cli.corpus_options import data_option, lattice_options, read_spoken, who_and_when_options
 from rescorer.errors import InputError, examples
 
 if TYPE_CHECKING:
@@ -20,32 +19,31 @@ MOST_PANELS = 100
 
 @click.command()
 @click.argument("model", type=DIRECTORY)
-@click.argument("corpus", type=EXISTING)
+@click.argument("corpus")
 @click.option("--conversation", "names", multiple=True, metavar="NAME", help="Only this one; may be repeated.")
 @click.option(
     "--heat-map", "picture", type=click.Path(dir_okay=False, path_type=Path), help="Draw into this .svg or .png file."
 )
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@data_option
+@lattice_options
 @who_and_when_options
 def influence(
-    model: Path, corpus: Path, names: tuple[str, ...], picture: Path | None, as_json: bool,
-    utt2conv: Path | None, utt2spk: Path | None,
-) -> None:  # fmt: skip
-    """Show who takes up whose words in each conversation of CORPUS.
+    model: Path, corpus: str, names: tuple[str, ...], picture: Path | None, as_json: bool, **reading: Any
+) -> None:
+    """Show who takes up whose words in each conversation of CORPUS, which may be a decode.
 
     A row is a speaker. Its cells say what percentage of their words is put down to the recent words of each
     speaker, and what is left to MODEL's base LM.
     """
-    from rescorer.formats.files import create, to_bytes
+    from rescorer.formats.files import to_bytes
     from rescorer.formats.model_dir import load_model
+    from rescorer.formats.outputs import HEAT_MAP, form_suffix
     from rescorer.model.influence import influence as estimate
 
-    form = picture.suffix[1:].lower() if picture else ""
-    if picture and form not in ("svg", "png"):
-        raise InputError(f"{picture}: a heat map is SVG or PNG; end the name in .svg or .png")
-    if picture and picture.exists() and any(path and picture.samefile(path) for path in (corpus, utt2conv, utt2spk)):
-        raise InputError(f"{picture}: --heat-map would overwrite an input; choose another name")
-    chosen = _chosen(read_noted(corpus, utt2conv=utt2conv, utt2spk=utt2spk), names, corpus)
+    if picture:
+        HEAT_MAP.check(picture, [model, corpus, *(value for value in reading.values() if isinstance(value, Path))])
+    chosen = _chosen(read_spoken(corpus, **reading), names, corpus)
     if picture and (count := len(chosen.conversations())) > MOST_PANELS:
         raise InputError(f"a heat map holds {MOST_PANELS} conversations, not {count}; choose some with --conversation")
     results = estimate(load_model(model), chosen)
@@ -54,13 +52,13 @@ def influence(
     if picture:
         from rescorer.formats.heat_map import heat_map
 
-        with create(picture) as file:
-            file.write(heat_map(results, form))
+        with HEAT_MAP.create(picture) as file:
+            file.write(heat_map(results, "png" if form_suffix(picture) == ".png" else "svg"))
     text = json.dumps({"conversations": [*map(_fields, results)]}) if as_json else "\n\n".join(map(_table, results))
     click.echo(to_bytes(text))
 
 
-def _chosen(corpus: "Corpus", names: tuple[str, ...], path: Path) -> "Corpus":
+def _chosen(corpus: "Corpus", names: tuple[str, ...], path: str) -> "Corpus":
     import numpy as np
 
     rows = {corpus.conversation[members[0]]: members for members in corpus.conversations()}

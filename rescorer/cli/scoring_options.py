@@ -27,6 +27,8 @@ def scoring_options(command: Callable[..., Any]) -> Callable[..., Any]:
     @click.option("--keep-case", is_flag=True, help="Count a difference of letter case as an error.")
     @click.option("--strip-punctuation", is_flag=True, help="Drop punctuation from both sides.")
     @click.option("--cer", is_flag=True, help="Count characters in place of words.")
+    @click.option("--mer", is_flag=True, help="The mixed rate: count CJK by character, and other scripts by word.")
+    @click.option("--normalise", type=click.Choice(["english"]), help="Run Whisper's text normaliser on both sides.")
     @functools.wraps(command)
     def with_rules(
         *,
@@ -35,12 +37,15 @@ def scoring_options(command: Callable[..., Any]) -> Callable[..., Any]:
         keep_case: bool,
         strip_punctuation: bool,
         cer: bool,
+        mer: bool,
+        normalise: str | None,
         **others: Any,
     ) -> Any:
         from rescorer.metrics.scoring_rules import ScoringRules
 
         words = frozenset(word for value in ignore for word in _words(value))
-        return command(rules=ScoringRules(words, word_filter, keep_case, strip_punctuation, cer), **others)
+        rules = ScoringRules(words, word_filter, keep_case, strip_punctuation, cer, mer, normalise)
+        return command(rules=rules, **others)
 
     return with_rules
 

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from rescorer.cli.common import EXISTING
-from rescorer.cli.corpus_options import who_and_when_options
+from rescorer.cli.corpus_options import lattice_options, who_and_when_options
+from rescorer.cli.decode_options import lang_symbols
 from rescorer.cli.scoring_options import scoring_options
 
 if TYPE_CHECKING:
@@ -22,17 +23,26 @@ log = logging.getLogger(__name__)
 
 @click.command()
 @click.argument("ref", type=EXISTING)
-@click.argument("hyp", type=EXISTING)
-@click.argument("hyp2", type=EXISTING, required=False)
+@click.argument("hyp")
+@click.argument("hyp2", required=False)
 @click.option("--by", multiple=True, type=click.Choice(["speaker", "conversation"]), help="Add a table of errors.")
+@click.option(
+    "--mode",
+    type=click.Choice(["strict", "present", "all"]),
+    help="Refuse references without a hypothesis, leave them out, or count them as deleted.  [default: all, if few]",
+)
 @scoring_options
+@lattice_options
 @who_and_when_options
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, with both tables.")
 def wer(
     ref: Path,
-    hyp: Path,
-    hyp2: Path | None,
+    hyp: str,
+    hyp2: str | None,
     by: tuple[str, ...],
+    mode: str | None,
+    lang: Path | None,
+    acoustic_scale: float | None,
     rules: "ScoringRules",
     utt2conv: Path | None,
     utt2spk: Path | None,
@@ -40,29 +50,34 @@ def wer(
 ) -> None:
     """Count word errors, and test whether HYP2 is better than HYP.
 
-    REF is a Kaldi data directory or text file, a table, STM, trn, SegLST or lhotse supervisions. HYP is any of those
-    files, a CTM, or a directory that holds best.txt. An utterance without a hypothesis counts as deleted.
+    REF is a Kaldi data directory or any corpus file. HYP is a corpus file too, a directory that holds best.txt, or
+    any lattices or n-best lists, of which the best hypotheses are scored.
     """
+    import numpy as np
+
     from rescorer.conversation.marks import scored_rows
     from rescorer.errors import InputError
     from rescorer.formats.corpora import read_corpus
     from rescorer.formats.files import to_bytes
-    from rescorer.formats.transcripts import check_not_swapped, read_hypotheses
+    from rescorer.formats.transcripts import Hypotheses, check_not_swapped
     from rescorer.metrics.bootstrap import bootstrap_interval, paired_bootstrap
+    from rescorer.metrics.pairing import rows_to_score
     from rescorer.metrics.wer import ErrorCounts, breakdown, error_counts
 
-    check_not_swapped(ref, hyp)
+    check_not_swapped(ref, Path(hyp))
     corpus = read_corpus(ref, utt2conv=utt2conv, utt2spk=utt2spk, marks=True)
-    name = "CER" if rules.characters else "WER"
-    rows = scored_rows(corpus.transcripts)
+    name = rules.rate_name
+    sources, symbols = [hyp, hyp2] if hyp2 else [hyp], lang_symbols(lang)
+    pairs = [Hypotheses(source, symbols, acoustic_scale).paired_with(corpus) for source in sources]
+    scored = [rows_to_score(corpus, paired, mode, source) for source, paired in zip(sources, pairs, strict=True)]
+    rows = np.intersect1d(scored[0], scored[-1], assume_unique=True)
     groups = {"speaker": corpus.speaker.take(rows), "conversation": corpus.conversation.take(rows)}
     systems, results, lines = [], [], []
-    for path in filter(None, (hyp, hyp2)):
-        paired = read_hypotheses(path, corpus)
+    for path, paired in zip(sources, pairs, strict=True):
         counts = error_counts(corpus.transcripts, paired.text, rules.suited_to(corpus.transcripts, paired.text))[rows]
-        total, missing = ErrorCounts.of(counts), int(paired.missing[rows].sum())
+        total, missing = ErrorCounts.of(counts), int(paired.missing[scored_rows(corpus.transcripts)].sum())
         if not total.words:
-            raise InputError(f"{ref}: no words to score against; check the file, --ignore and --filter")
+            raise InputError(f"{ref}: no words to score against; check the file, --ignore, --filter and --mode")
         interval = bootstrap_interval(counts, groups["conversation"].ids)
         tables = {group: breakdown(counts, groups[group]) for group in (groups if as_json else by)}
         systems.append(counts)

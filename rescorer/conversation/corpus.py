@@ -138,6 +138,7 @@ class Corpus:
     recording: Names | None = None  # where the audio is, for matching a CTM
     file: Names | None = None  # the recording's other name, from reco2file_and_channel
     channel: Names | None = None
+    uniq: Names | None = None  # as Kaldi's utt2uniq: rows with one name are copies, even where they have no times
 
     @classmethod
     def from_utterances(cls, utterances: Iterable[Utterance]) -> "Corpus":
@@ -174,6 +175,7 @@ class Corpus:
         texts = [corpus.transcripts for corpus in corpora]
         words = Names.join([Names(text.words, text.ids) for text in texts])
         acts = Names.join([corpus.act or Names.blank(len(corpus)) for corpus in corpora])
+        has_copies = any(corpus.uniq for corpus in corpora)
         return cls(
             keys,
             Names.join(conversations),
@@ -182,6 +184,7 @@ class Corpus:
             np.concatenate([corpus.end for corpus in corpora]),
             Text(words.names, words.ids, offsets_of(np.concatenate([text.lengths for text in texts]))),
             acts if any(corpus.act for corpus in corpora) else None,
+            uniq=Names.join([corpus.uniq or Names.of(corpus.keys) for corpus in corpora]) if has_copies else None,
         )
 
     def __len__(self) -> int:
@@ -212,6 +215,7 @@ class Corpus:
             recording=None if self.recording is None else self.recording.take(rows),
             file=None if self.file is None else self.file.take(rows),
             channel=None if self.channel is None else self.channel.take(rows),
+            uniq=None if self.uniq is None else self.uniq.take(rows),
         )
 
     def in_order(self, break_ties: bool = True) -> "Corpus":
@@ -237,7 +241,10 @@ class Corpus:
 
     def originals(self) -> np.ndarray:
         """For each row, the first row that is a copy of the same utterance: itself, for most."""
-        columns = (self.end, self.start, self.speaker.ids, self.conversation.ids)
+        start, end = self.start, self.end
+        if self.uniq is not None:  # stands in for the times that are missing
+            start, end = (np.where(np.isnan(times), self.uniq.ids, times) for times in (start, end))
+        columns = (end, start, self.speaker.ids, self.conversation.ids)
         order = np.lexsort(columns)
         same = np.zeros(len(self), bool)
         same[1:] = np.logical_and.reduce([column[order][1:] == column[order][:-1] for column in columns])

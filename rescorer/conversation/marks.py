@@ -22,6 +22,11 @@ def bare(word: str) -> str:
     return word[1:-1] if is_optional(word) else word
 
 
+def is_fragment(word: str) -> bool:
+    """`(th-)` is optional, and right for any word that begins so."""
+    return len(word) > 3 and word[0] == "(" and word.endswith("-)")
+
+
 def is_unscored(words: Sequence[str]) -> bool:
     return len(words) == 1 and words[0].lower() == UNSCORED
 
@@ -68,6 +73,11 @@ def parse_slots(words: Sequence[str]) -> list[Slot]:
     return [[[word]] for word in words] if open_braces else slots
 
 
+def first_choices(words: Sequence[str]) -> list[str]:
+    """`(())` stands for speech that nobody could make out."""
+    return [word for slot in parse_slots(words) for word in slot[0] if word != "(())"]
+
+
 def plain_words(words: Sequence[str]) -> list[str]:
-    """What was said, by the first choice everywhere. `(())` stands for speech that nobody could make out."""
-    return [bare(word) for slot in parse_slots(words) for word in slot[0] if word != "(())"]
+    """What was said, by the first choice everywhere."""
+    return list(map(bare, first_choices(words)))

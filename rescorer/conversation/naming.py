@@ -9,12 +9,12 @@ import numpy as np
 from rescorer.conversation.corpus import Names
 
 # Speed perturbation and reverberation make copies of an utterance, and put a prefix on its id.
-_COPY = r"(?:sp\d\.\d+-|rev\d+[-_])*"
+COPY_PREFIX = r"(?:sp\d\.\d+-|rev\d+[-_])*"
 _MEETING, _PERSON = r"(?P<conversation>[^_]+)", r"(?P<speaker>[^_]+)"
 
 # Each matches an utterance id without its start and end, or the name of a recording.
 SCHEMES = [
-    (corpus, re.compile(_COPY + pattern))
+    (corpus, re.compile(COPY_PREFIX + pattern))
     for corpus, pattern in [
         ("AMI", rf"AMI_{_MEETING}_(?:H\d+|(?P<distant>[SM]DM\d*))(?:_{_PERSON})?"),
         ("AMI", r"(?P<conversation>[A-Z]{2}\d{4}[a-z]?)\.(?:Headset|Lapel|Array\d)-\d+"),
@@ -27,6 +27,7 @@ SCHEMES = [
         ("CHiME", r"(?P<speaker>(?P<conversation>S\d\d)_U\d\d(?:\.\w+)?-\d+)"),  # diarised: the speaker is a cluster
     ]
 ]
+_BARE_CHIME = re.compile(COPY_PREFIX + r"P\d\d_S\d\d")  # also how any study names participant and session
 _TIME = r"[-_][0-9]{5,12}+"
 _TIMED_ID = re.compile(r".+[-_]([0-9]{5,12})[-_]([0-9]{5,12})")
 # Sorted ids come in long runs with one stem, and one match for each run is far quicker than one for each id.
@@ -44,8 +45,9 @@ class Recognised:
     distant: bool  # whether any is of a microphone that cannot tell who spoke
 
 
-def recognise(column: Names) -> Recognised:
-    found = [_recognise(name) for name in column.names]
+def recognise(column: Names, has_recordings: bool) -> Recognised:
+    """Where utterances are cut from recordings, those say more than a name that may be like CHiME's by chance."""
+    found = [{} if has_recordings and _BARE_CHIME.fullmatch(name) else _recognise(name) for name in column.names]
     return Recognised(
         column.renamed([parts.get("conversation") or "" for parts in found]),
         column.renamed([parts.get("speaker") or "" for parts in found]),

@@ -10,6 +10,7 @@ from rescorer.conversation.who_and_when import Listing
 from rescorer.text import Text
 
 PAUSE = 0.5  # seconds of silence that end an utterance
+LONGEST_UTTERANCE = 60  # seconds
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,8 @@ class TimedWords:
             return Listing(self.start, self.end)
         files = [self.file[stream[0]] for stream in streams]
         # Straight from Kaldi's nbest-to-ctm, a "file" is an utterance, and times count from its start.
-        whole = len(set(files)) == len(files) and id_stems(files).known().all()
+        all_short = len(files) > 1 and self.end.max() <= LONGEST_UTTERANCE
+        whole = len(set(files)) == len(files) and (all_short or id_stems(files).known().all())
         order, opens = np.concatenate(streams), []
         for stream in streams:
             pauses = self.start[stream[1:]] - np.maximum.accumulate(self.end[stream])[:-1]
@@ -40,7 +42,8 @@ class TimedWords:
         text = Text(self.words.names, self.words.ids[order], np.append(firsts, len(order)))
         if whole:
             start, end = id_times(files)
-            return Listing(start, end, files, text=text, word_starts=self.start[order] + np.repeat(start, text.lengths))
+            word_starts = self.start[order] + np.repeat(np.nan_to_num(start), text.lengths)
+            return Listing(start, end, files, text=text, word_starts=word_starts, sorted_by_id=True)
         return Listing(
             self.start[order[firsts]],
             np.maximum.reduceat(self.end[order], firsts),

@@ -9,6 +9,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from rescorer.conversation.copies import join_copies, speeds
 from rescorer.conversation.corpus import Corpus, Names, made_up_keys
 from rescorer.conversation.naming import Recognised, id_stems, id_times, join_chunks, recognise
 from rescorer.conversation.punctuation import strip_punctuation
@@ -26,6 +27,7 @@ class Listing:
     conversation: Names | None = None
     speaker: Names | None = None  # stated to be a person
     utt2spk: Names | None = None  # Kaldi's, which may be a chunk of a person, a microphone, or the utterance
+    utt2uniq: Names | None = None  # the utterance that this one is a copy of
     recording: Names | None = None
     file: Names | None = None  # from reco2file_and_channel
     channel: Names | None = None
@@ -85,10 +87,13 @@ def arrange(listing: Listing, utt2conv: UserMap | None = None, utt2spk: UserMap 
         file=listing.file,
         channel=listing.channel,
     )
-    untimed = np.flatnonzero(np.bincount(conversation.ids[np.isnan(start + end)]))
+    if listing.keys is not None:
+        corpus = join_copies(corpus, listing.utt2uniq)
+    conversation, speaker = corpus.conversation, corpus.speaker
+    untimed = np.flatnonzero(np.bincount(conversation.ids[np.isnan(corpus.start + corpus.end)]))
     by_number = len(untimed) and listing.sorted_by_id and _is_sorted(clues.keys)
     if by_number:
-        corpus = corpus.take(_numeric_order(clues.keys, conversation))
+        corpus = corpus.take(_numeric_order(corpus.uniq.tolist() if corpus.uniq else clues.keys, conversation))
     corpus = corpus.in_order(break_ties=listing.keys is not None)
 
     count = np.count_nonzero(np.bincount(conversation.ids))
@@ -145,12 +150,17 @@ class _Clues:
         return None if numbered or (end < start).any() else (start, end)
 
     @cached_property
+    def has_recordings(self) -> bool:
+        """Other than one for each utterance, under the utterance's name."""
+        return self.listing.recording is not None and self.listing.recording[0] != self.keys[0]
+
+    @cached_property
     def from_ids(self) -> Recognised:
-        return recognise(self.stems)
+        return recognise(self.stems, self.has_recordings)
 
     @cached_property
     def from_recordings(self) -> Recognised:
-        return recognise(self.listing.recording or self.blank)
+        return recognise(self.listing.recording or self.blank, self.has_recordings)
 
     @cached_property
     def people(self) -> Names | None:
@@ -174,8 +184,9 @@ class _Clues:
         if self.rows > 1 and not start.any() and self.shared(self.listing.recording) is None:
             start = end = np.full(self.rows, np.nan)  # a file an utterance, each with a clock of its own
         missing = np.isnan(start)
-        if self.listing.recording and any(re.match(r"sp\d\.\d+-", name) for name in self.listing.recording.names):
-            missing = self.stems.known()  # only in their ids do speed-perturbed copies have the same times
+        if self.listing.recording and ((speed := speeds(self.listing.recording)) != 1).any():
+            start, end = start * speed, end * speed
+            missing |= self.stems.known()  # the ids have the original's times, without rounding
         if missing.any() and self.id_times:
             start, end = np.where(missing, self.id_times[0], start), np.where(missing, self.id_times[1], end)
         return start, np.where(np.isnan(end), start, end), "the times in the ids" if missing.all() else "start times"
@@ -216,7 +227,7 @@ def _numeric_order(keys: Sequence[str], conversation: Names) -> np.ndarray:
     """Ids begin with the speaker, so their last number decides where it is unique in each conversation."""
     parts = [re.split(r"([0-9]{1,18})", key) for key in keys]
     last = [int(part[-2]) if len(part) > 1 else -1 for part in parts]
-    if len(set(zip(conversation.ids.tolist(), last, strict=True))) == len(keys):
+    if len(set(zip(conversation.ids.tolist(), last, strict=True))) == len(set(keys)):
         return np.argsort(last, kind="stable")
     natural = [[int(piece) if i % 2 else piece for i, piece in enumerate(part)] for part in parts]
     return np.array(sorted(range(len(keys)), key=natural.__getitem__))

@@ -116,3 +116,8 @@ class Column:
 def check_times(start: np.ndarray, end: np.ndarray, column: Column) -> None:
     for row in np.flatnonzero(end < start)[:1]:
         column.fail(row, f"it ends at {end[row]:g}, before it starts at {start[row]:g}; give start, then end")
+
+
+def file_title(path: Path) -> str:
+    """What a conversation is called that has a file to itself."""
+    return path.name.removesuffix(".gz").rsplit(".", 1)[0] or path.name

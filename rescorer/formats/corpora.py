@@ -9,12 +9,11 @@ from rescorer.conversation.who_and_when import Listing, UserMap, arrange
 from rescorer.errors import InputError
 from rescorer.formats.columns import read_plain, split_lines, split_words
 from rescorer.formats.data_dir import read_data_dir, read_kaldi_text
-from rescorer.formats.json_segments import read_json_segments
 from rescorer.formats.keyed_text import read_map
 from rescorer.formats.nist import TRN_LINE, read_ctm, read_stm, read_trn
 from rescorer.formats.table import has_header, read_table
 
-_HEAD = 1 << 16  # the bytes that decide a file's format
+HEAD = 1 << 16  # the bytes that decide a file's format
 _NUMBER = re.compile(r"-?\d+([.,]\d*)?|\*|NA")
 
 
@@ -35,9 +34,7 @@ def read_corpus(
     path = Path(path)
     if utt2conv is None and (path / "utt2conv").exists():
         utt2conv = path / "utt2conv"
-    conversations, speakers = (
-        UserMap(str(file), read_map(Path(file))) if file else None for file in (utt2conv, utt2spk)
-    )
+    conversations, speakers = read_user_map(utt2conv), read_user_map(utt2spk)
     if path.is_dir():
         user = conversations or speakers
         listing = read_data_dir(path, text, list(user.values) if user else ())
@@ -48,10 +45,18 @@ def read_corpus(
     return arrange(listing if text else replace(listing, text=None, word_starts=None), conversations, speakers)
 
 
-def read_listing(path: Path, data: bytes, text: bool = True, word_starts: bool = False, marks: bool = False) -> Listing:
+def read_user_map(path: Path | str | None) -> UserMap | None:
+    return UserMap(str(path), read_map(Path(path))) if path else None
+
+
+def read_listing(
+    path: Path, data: bytes, text: bool = True, word_starts: bool = False, marks: bool = False, recognised: bool = False
+) -> Listing:
     match format_of(path, data):
         case "json":
-            return read_json_segments(path, data, text)
+            from rescorer.formats.json_segments import read_json_segments  # it loads the readers of decodes
+
+            return read_json_segments(path, data, text, recognised)
         case "stm":
             return read_stm(path, data, marks)
         case "ctm":
@@ -70,7 +75,7 @@ def format_of(path: Path, data: bytes) -> str:
         return "text"
     if (ending := name.rpartition(".")[2]) in ("stm", "ctm", "json", "jsonl"):
         return ending.removesuffix("l")
-    lines = split_lines(data[:_HEAD])[: -1 if len(data) > _HEAD else None]
+    lines = split_lines(data[:HEAD])[: -1 if len(data) > HEAD else None]
     if re.match(r'\s*(\[\s*)?\{\s*"', "\n".join(lines[:5])):
         return "json"
     if has_header(lines) or ending == "csv" or ending == "tsv" and any(line.count("\t") > 1 for line in lines):

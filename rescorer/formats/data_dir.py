@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 LAYOUTS = {
     "segments": "utterance recording start end [channel]",
     "utt2spk": "utterance speaker",
+    "utt2uniq": "utterance original",
     "utt2act": "utterance act...",
     "text": "utterance words...",
 }
@@ -62,7 +63,7 @@ def read_data_dir(path: Path, text: bool, known_keys: Sequence[str] = ()) -> Lis
                 f"{path / name}: its ids ({examples(index)}) match none of the directory's ({examples(keys)}); "
                 "make the files agree, as utils/validate_data_dir.sh asks"
             )
-        if name != "utt2act" and (rows < 0).any():
+        if name in ("segments", "utt2spk") and (rows < 0).any():
             log.warning("%s lacks %s", path / name, examples(take_keys(keys, np.flatnonzero(rows < 0))))
         return rows
 
@@ -76,11 +77,11 @@ def read_data_dir(path: Path, text: bool, known_keys: Sequence[str] = ()) -> Lis
         rows = rows_in("segments")
         start, end = np.append(start, np.nan)[rows], np.append(end, np.nan)[rows]
         listing = _with_files(replace(listing, start=start, end=end, recording=_pick(recordings.names(), rows)), path)
-    if "utt2spk" in files:
-        listing = replace(listing, utt2spk=_pick(files["utt2spk"][1].names(), rows_in("utt2spk")))
-    if "utt2act" in files:
-        listing = replace(listing, act=_pick(files["utt2act"][1].names(), rows_in("utt2act")))
-    return listing
+
+    def names_in(name: str) -> Names | None:
+        return _pick(files[name][1].names(), rows_in(name)) if name in files else None
+
+    return replace(listing, utt2spk=names_in("utt2spk"), utt2uniq=names_in("utt2uniq"), act=names_in("utt2act"))
 
 
 def _with_files(listing: Listing, directory: Path) -> Listing:

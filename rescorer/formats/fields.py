@@ -21,6 +21,7 @@ from rescorer.formats.files import to_bytes, to_text
 from rescorer.text import Text, offsets_of
 
 COMPILED_FROM = 4 << 20  # bytes; on less, loading numba takes longer than it saves
+_BLOCK = 1 << 17  # bytes that stay in the processor's cache
 _LF, _CR = 10, 13
 _NO_LIMIT = 1 << 62
 
@@ -54,7 +55,10 @@ class Spans:
     def fields(cls, data: bytes) -> "Spans":
         """Every run of bytes between whitespace."""
         array, filled = np.frombuffer(data, np.uint8), np.zeros(len(data) + 2, bool)
-        filled[1:-1] = (array != ord(" ")) & (array - ord("\t") > 4)  # tab to carriage return; lower bytes wrap round
+        for at in range(0, len(data), _BLOCK):
+            block = array[at : at + _BLOCK]
+            # Tab to carriage return are 9 to 13, and lower bytes wrap round.
+            filled[at + 1 : at + 1 + len(block)] = (block != ord(" ")) & (block - 9 > 4)
         filled[: 1 + _start(data)] = False
         edges = np.flatnonzero(filled[1:] != filled[:-1])
         return cls(data, edges[::2], edges[1::2])

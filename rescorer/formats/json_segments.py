@@ -1,5 +1,7 @@
-"""Segments as JSON objects: SegLST (meeteval, CHiME) and lhotse's supervisions."""
+"""Utterances as JSON objects: SegLST, lhotse's supervisions, NeMo's manifests, Whisper's segments and n-best lists."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -8,60 +10,127 @@ import numpy as np
 from rescorer.conversation.corpus import Names
 from rescorer.conversation.who_and_when import Listing
 from rescorer.errors import InputError, examples
-from rescorer.formats.columns import Column, check_times
+from rescorer.formats.columns import Column, check_times, file_title, split_words
+from rescorer.formats.decodes.json_shapes import Found, Search
+from rescorer.formats.decodes.records import RECOGNISED, Record, audio_name, field_of, id_of, own_id, segments_of
 from rescorer.formats.json_files import read_json_records
+from rescorer.text import Text
 
 
-def read_json_segments(path: Path, data: bytes, text: bool) -> Listing:
-    records = read_json_records(path, data)
+@dataclass(frozen=True)
+class _Records:
+    records: list[Record]
+    place: Callable[[int], str]
 
-    def place(row: int) -> str:
-        return f"{path}, segment {row + 1}"
-
-    for row, record in enumerate(records):
-        if not isinstance(record, dict):
-            raise InputError(f"{place(row)}: not a JSON object; give SegLST or lhotse supervisions")
-
-    def column(*names: str) -> Column | None:
-        name = next((name for name in names if any(record.get(name) is not None for record in records)), None)
+    def column(self, *names: str) -> Column | None:
+        """Of the first of these fields that any record has."""
+        name = next((name for name in names if any(record.get(name) is not None for record in self.records)), None)
         if name is None:
             return None
-        cells = [_cell(record.get(name)) for record in records]
+        cells = [_cell(record.get(name)) for record in self.records]
         if None in cells:
-            raise InputError(f"{place(cells.index(None))}: '{name}' is nested too deep; give a string or a number")
-        return Column.of([cell or "" for cell in cells], place)
+            raise InputError(f"{self.place(cells.index(None))}: '{name}' is nested too deep; give a string or a number")
+        return Column.of([cell or "" for cell in cells], self.place)
 
-    def names(*titles: str) -> Names | None:
-        found = column(*titles)
+    def names(self, *fields: str) -> Names | None:
+        found = self.column(*fields)
         return found.names() if found else None
 
-    def seconds(*titles: str) -> np.ndarray:
-        found = column(*titles)
-        return found.seconds() if found else np.full(len(records), np.nan)
+    def seconds(self, *fields: str) -> np.ndarray:
+        found = self.column(*fields)
+        return found.seconds() if found else np.full(len(self.records), np.nan)
 
-    conversation, recording = names("session_id", "conversation"), names("recording_id")
-    words, keys = column("words", "text"), column("id", "utterance")
-    if records and not (conversation or recording or keys) or "supervisions" in next(iter(records), {}):
+
+def find_lists(records: list[Any]) -> list[Found]:
+    """The file's n-best lists. Segments that merely have a score are none."""
+    search = Search("")
+    try:
+        search.visit(records[0] if len(records) == 1 and isinstance(records[0], dict) else records, [])
+    except InputError:  # scored segments without ids, or lists too broken to say who spoke when
+        return []
+    return search.found if any(found.taken or len(found.hypotheses) > 1 for found in search.found) else []
+
+
+def read_json_segments(path: Path, data: bytes, text: bool, recognised: bool = False) -> Listing:
+    """With `recognised`, a field such as NeMo's `pred_text` is read in place of the reference beside it."""
+    records = read_json_records(path, data)
+    lists = find_lists(records)
+    is_whispers = len(records) == 1 and isinstance(records[0], dict) and isinstance(records[0].get("segments"), list)
+    if lists:
+        records = [found.record or found.hypotheses[0] for found in lists]
+    elif is_whispers:
+        records = records[0]["segments"]
+    table = _Records(records, lambda row: f"{path}, segment {row + 1}")
+    for row, record in enumerate(records):
+        if not isinstance(record, dict):
+            raise InputError(f"{table.place(row)}: not a JSON object; give SegLST or lhotse supervisions")
+    first: Record = next(iter(records), {})
+    is_manifest = "audio_filepath" in first
+
+    conversation, speaker = table.names("session_id", "conversation"), table.names("speaker")
+    recording = Names.of(list(map(audio_name, records))) if is_manifest else table.names("recording_id")
+    ids = [found.key for found in lists] or list(map(id_of if is_manifest else own_id, records))
+    keys = Column.of([_cell(key) or "" for key in segments_of(ids, records)[0]], table.place) if any(ids) else None
+    if records and not (conversation or recording or keys or is_whispers) or "supervisions" in first:
         raise InputError(
-            f"{path}: its objects have the keys {examples(records[0], 6)}; give SegLST (session_id, speaker, words) "
-            "or lhotse supervisions (id, recording_id, text)"
+            f"{path}: its objects have the keys {examples(first, 6)}; give SegLST (session_id, speaker, words), "
+            "lhotse supervisions (id, recording_id, text), a NeMo manifest, or Whisper's segments"
         )
-    if records and text and not words:
-        raise InputError(f"{path}: no segment has 'words' or 'text'; give a file with transcripts")
-    start, end = seconds("start_time", "start"), seconds("end_time", "end")
-    end = np.where(np.isnan(end), start + seconds("duration"), end)
-    check_times(start, end, Column.of([], place))
+    if text and lists and not ("text" in first and (is_manifest or field_of(first, RECOGNISED))):
+        raise InputError(f"{path}: holds n-best lists, and no references; give a file with the true transcripts")
+    words, word_starts = _words(table, path, recognised) if text and records else (None, None)
+    start = np.nan_to_num(table.seconds("offset")) if is_manifest else table.seconds("start_time", "start")
+    end = table.seconds("end_time", "end")
+    end = np.where(np.isnan(end), start + table.seconds("duration"), end)
+    check_times(start, end, Column.of([], table.place))
     return Listing(
         start,
         end,
-        keys.keys() if keys and (recording or len(set(keys.cells)) == len(keys)) else None,
+        keys.keys() if keys and (recording or lists or len(set(keys.cells)) == len(keys)) else None,
         conversation,
-        names("speaker"),
+        speaker,
         recording=recording,
-        channel=names("channel"),
-        text=words.text() if words and text else None,
-        act=names("act"),
+        channel=table.names("channel"),
+        text=words,
+        act=table.names("act"),
+        word_starts=word_starts,
+        title=file_title(path) if is_whispers or lists and speaker and not recording else "",
     )
+
+
+def _words(table: _Records, path: Path, recognised: bool) -> tuple[Text, np.ndarray | None]:
+    """The transcripts, and when each word starts if the segments say so."""
+    if not any(map(_timed_words, table.records)):
+        hypothesis = field_of(table.records[0], RECOGNISED) if recognised else None
+        if not (column := table.column(hypothesis or "words", "text")):
+            raise InputError(f"{path}: no segment has 'words' or 'text'; give a file with transcripts")
+        return column.text(), None
+    texts = table.column("text")
+    rows, starts = [], []
+    for row, record in enumerate(table.records):
+        timed = _timed_words(record)
+        spellings = [_cell(word.get("word", word.get("text"))) or "" for word in timed]
+        rows.append(split_words(texts.cells[row] if texts else " ".join(spellings)))
+        starts += _starts(rows[-1], spellings, [word.get("start") for word in timed])
+    words = Text.from_rows(rows)
+    cells = _Records(
+        [{"start": start} for start in starts], lambda at: table.place(int(words.offsets.searchsorted(at, "right")) - 1)
+    )
+    return words, cells.seconds("start")
+
+
+def _timed_words(record: Record) -> list[Record]:
+    words = record.get("words")
+    return words if isinstance(words, list) and all(isinstance(word, dict) for word in words) else []
+
+
+def _starts(words: list[str], spellings: list[str], starts: list[Any]) -> list[Any]:
+    """Whisper times "well" and "-known" apart, so words are matched by their letters. Edited text gets no times."""
+    letters = ["".join(split_words(spelling)) for spelling in spellings]
+    if "".join(letters) != "".join(words):
+        return [None] * len(words)
+    of_letter = [start for start, spelling in zip(starts, letters, strict=True) for _ in spelling]
+    return [of_letter[at] for at in np.cumsum([0, *map(len, words)])[:-1]]
 
 
 def _cell(value: Any) -> str | None:

@@ -1,4 +1,4 @@
-"""The transcripts of NIST's scoring toolkit: STM segments, CTM words and trn lines."""
+"""The files of NIST's scoring toolkit: STM segments, CTM words, trn lines and RTTM turns."""
 
 import re
 from dataclasses import dataclass
@@ -7,11 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from rescorer.conversation.corpus import Names
+from rescorer.conversation.diarisation import SpeakerTurns
 from rescorer.conversation.marks import is_unscored, plain_words
 from rescorer.conversation.timed_words import TimedWords
 from rescorer.conversation.who_and_when import Listing
 from rescorer.errors import InputError
-from rescorer.formats.columns import Column, check_times, split_lines, split_words
+from rescorer.formats.columns import Column, check_times, read_plain, split_lines, split_words
 from rescorer.text import Text
 
 TRN_LINE = re.compile(r"(.*)\(([^()\s]+)(?: +-?[0-9.]+)?\)\s*", re.DOTALL)  # Sphinx puts a score after the id
@@ -55,13 +56,9 @@ class _Lines:
 
 def read_stm(path: Path, data: bytes, marks: bool) -> Listing:
     lines = _Lines.of(path, data, "file channel speaker start end [<labels>] [words]")
-    # The sixth field is a label such as <O,F,00>, unless it looks more like the word <unk>.
-    sixth = [fields[5] for fields in lines.fields if len(fields) > 5]
-    bracketed = {field for field in sixth if field[0] == "<" and field[-1] == ">"}
-    declared = {f"<{name}>".lower() for name in re.findall(r';;\s*LABEL\s+"([^"\n]*)"', data.decode("latin-1"))}
-    labels = {field for field in bracketed if "," in field or len(field) < 5 or field.lower() in declared}
-    if bracketed.issuperset(sixth):
-        labels = bracketed - {"<unk>", "<UNK>"}
+    # To sclite a sixth field in angle brackets is a label. Outside scoring, the word <unk> is worth keeping.
+    sixth = {fields[5] for fields in lines.fields if len(fields) > 5}
+    labels = {field for field in sixth if field[0] == "<" and field[-1] == ">" and (marks or field.lower() != "<unk>")}
     words = [fields[5 + (not labels.isdisjoint(fields[5:6])) :] for fields in lines.fields]
     is_speech = np.array(
         [fields[2] != _GAP and not is_unscored(said) for fields, said in zip(lines.fields, words, strict=True)], bool
@@ -117,6 +114,21 @@ def read_trn(path: Path, data: bytes, marks: bool) -> Listing:
         text=_transcripts(words, marks),
         sorted_by_id=True,
     )
+
+
+def read_rttm(path: Path | str) -> SpeakerTurns:
+    """The SPEAKER lines of a diariser's output."""
+    layout = "SPEAKER file channel start duration <NA> <NA> speaker [<NA> <NA>]"
+    lines = _Lines.of(Path(path), read_plain(Path(path)), layout)
+    lines = lines.take([row for row, fields in enumerate(lines.fields) if fields[0].upper() == "SPEAKER"])
+    if not lines.fields:
+        raise InputError(f"{path}: no speaker turns; write lines of: {layout}")
+    start = lines.seconds(3)
+    end = start + lines.seconds(4)
+    check_times(start, end, lines.column(4))
+    # A name with spaces runs on to the last two fields.
+    names = [" ".join([fields[7], *fields[8:-2]]) for fields in lines.fields]
+    return SpeakerTurns(str(path), lines.column(1).names(), Names.of(names), start, end)
 
 
 def _untagged(word: str) -> str:

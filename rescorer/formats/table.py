@@ -10,10 +10,10 @@ import numpy as np
 from rescorer.conversation.corpus import Corpus, Names
 from rescorer.conversation.who_and_when import Listing
 from rescorer.errors import InputError
-from rescorer.formats.columns import Column, check_times, split_lines
+from rescorer.formats.columns import Column, check_times, file_title, split_lines
 from rescorer.formats.delimited import Header, find_header, format_rows, read_cells
 from rescorer.formats.fields import Spans
-from rescorer.formats.files import write_text
+from rescorer.formats.outputs import TABLE, FileOutput, form_suffix
 from rescorer.text import Text
 
 log = logging.getLogger(__name__)
@@ -91,7 +91,7 @@ def read_table(path: Path, data: bytes, text: bool, word_starts: bool) -> Listin
         text=words,
         act=names.get("act"),
         word_starts=_word_starts(timed, words) if timed and words else None,
-        title=path.name.removesuffix(".gz").rsplit(".", 1)[0] or path.name if whole else "",
+        title=file_title(path) if whole else "",
     )
 
 
@@ -164,5 +164,6 @@ def format_table(corpus: Corpus, separator: str = "\t") -> str:
     return format_rows([table, *zip(*table.values(), strict=True)], separator)
 
 
-def write_table(corpus: Corpus, path: Path) -> None:
-    write_text(path, format_table(corpus, "," if ".csv" in path.suffixes else "\t"))
+def write_table(corpus: Corpus, path: Path, output: FileOutput = TABLE) -> None:
+    """It replaces only a file that was written as the same kind of `output`."""
+    output.write_text(path, format_table(corpus, "," if form_suffix(path) == ".csv" else "\t"))

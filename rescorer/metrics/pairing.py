@@ -2,13 +2,14 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from rescorer.conversation.corpus import Corpus, Names
-from rescorer.conversation.marks import is_unscored, plain_words
+from rescorer.conversation.marks import is_unscored, plain_words, scored_rows
+from rescorer.conversation.punctuation import strip_punctuation
 from rescorer.conversation.timed_words import TimedWords
 from rescorer.errors import InputError, examples
 from rescorer.metrics.wer import align_plain
@@ -16,7 +17,9 @@ from rescorer.text import Text, offsets_of
 
 log = logging.getLogger(__name__)
 
+MOST_MISSING = 0.1  # of the reference words; with more, the hypotheses are likely to be one job's
 OVERLAP = 0.5  # seconds; recipes pad segments by less
+Groups = dict[str, list[int]]  # the rows of each speaker, conversation or recording
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,23 @@ class Paired:
     text: Text  # a row a reference, empty where there is no hypothesis
     missing: np.ndarray  # which references have none
     unknown: list[str]  # ids, recordings or speakers that the references lack; their words are not scored
+
+
+def rows_to_score(references: Corpus, paired: Paired, mode: str | None, source: object) -> np.ndarray:
+    """Modes are those of Kaldi's compute-wer. Without one, a few references may lack a hypothesis, as in `all`."""
+    rows = scored_rows(references.transcripts)
+    missing, lengths = rows[paired.missing[rows]], references.transcripts.lengths
+    if not len(missing):
+        return rows
+    lack = f"{source} lacks {len(missing)} of {len(rows)} utterances"
+    keys = examples(references.keys[row] for row in missing.tolist())
+    is_part = len(missing) > 2 and lengths[missing].sum() > MOST_MISSING * lengths[rows].sum()
+    if mode == "strict" or mode is None and is_part:
+        raise InputError(
+            f"{lack} ({keys}); give --mode present to score only the others, or --mode all to count these as deleted"
+        )
+    log.warning("%s, which %s: %s", lack, "are not scored" if mode == "present" else "count as deleted", keys)
+    return rows[~paired.missing[rows]] if mode == "present" else rows
 
 
 def pair_by_id(references: Sequence[str], keys: Sequence[str], hypotheses: Text) -> Paired:
@@ -76,18 +96,48 @@ def pair_by_time(references: Corpus, words: TimedWords) -> Paired:
     return Paired(_gathered(len(references), one_each, owners[order], []).text, missing, unknown)
 
 
+def pair_by_recording(references: Corpus, recording: Names, keys: Sequence[str], hypotheses: Text) -> Paired:
+    """For one hypothesis for each recording, which is aligned with all its references."""
+    given = {key: [row] for row, key in enumerate(keys)}
+    nowhen = np.full((len(keys), 2), np.inf)
+    return _pair_groups(references, _rows_by(recording.tolist()), hypotheses, given, nowhen, "ids")
+
+
 def pair_by_speaker(references: Corpus, hypotheses: Corpus) -> Paired:
-    """For segments without ids. Unless they are cut as the references are, each speaker's words are aligned whole."""
-    wanted, given = _speakers(references), _speakers(hypotheses)
-    places = _look_up(list(given), list(wanted), "conversations and speakers").tolist()
-    rows_of, heard = list(wanted.values()), hypotheses.transcripts
+    """For segments without ids. Unless they are cut as the references are, each speaker's words are aligned whole.
+
+    Where either side names no speakers, each conversation's words are.
+    """
+    sides = references, hypotheses
+    wanted, given = (_rows_by(side.conversation.tolist()) for side in sides)
+    if all(side.speaker.tolist() != side.conversation.tolist() for side in sides):
+        _look_up(list(given), list(wanted), "conversations")
+        wanted, given = map(_speakers, sides)
+        if strangers := {name.casefold() for name in given} - {name.casefold() for name in wanted}:
+            _check_speakers(references, hypotheses, sorted(strangers), everyone=len(strangers) == len(given))
+    return _pair_groups(references, wanted, hypotheses.transcripts, given, _spans(hypotheses), "conversations")
+
+
+def _check_speakers(references: Corpus, hypotheses: Corpus, strangers: list[str], everyone: bool) -> None:
+    remedy = "to score a diariser's labels, use meeteval's cpWER: meeteval-wer cpwer -r REF -h HYP"
+    if everyone:
+        given, wanted = (examples(dict.fromkeys(side.speaker.tolist()), 2) for side in (hypotheses, references))
+        raise InputError(f"its speakers ({given}) match none of the references' ({wanted}); {remedy}")
+    log.warning("the references lack the speakers %s; %s", examples(strangers), remedy)
+
+
+def _pair_groups(
+    references: Corpus, wanted: Groups, heard: Text, given: Groups, heard_spans: np.ndarray, what: str
+) -> Paired:
+    places = _look_up(list(given), list(wanted), what).tolist()
+    rows_of, spans = list(wanted.values()), _spans(references)
     owners, missing = np.full(len(heard.ids), -1), np.ones(len(references), bool)
     for place, segments in zip(places, map(np.array, given.values()), strict=True):
         if place < 0:
             continue
         rows = np.array(rows_of[place])
         missing[rows] = False
-        if np.array_equal(_spans(references, rows), _spans(hypotheses, segments), equal_nan=True):
+        if np.array_equal(spans[rows], heard_spans[segments], equal_nan=True):
             owners[heard.positions(segments)] = np.repeat(rows, heard.take(segments).lengths)
         else:
             owners[heard.positions(segments)] = _aligned_rows(references.transcripts, rows, heard.take(segments))
@@ -96,20 +146,20 @@ def pair_by_speaker(references: Corpus, hypotheses: Corpus) -> Paired:
     return Paired(_gathered(len(references), one_each, owners, []).text, missing, unknown)
 
 
-def _spans(corpus: Corpus, rows: np.ndarray) -> np.ndarray:
-    return np.c_[corpus.start[rows], corpus.end[rows]]
+def _spans(corpus: Corpus) -> np.ndarray:
+    return np.c_[corpus.start, corpus.end]
 
 
 def _aligned_rows(references: Text, rows: np.ndarray, heard: Text) -> list[int]:
     """The reference row of each hypothesis word. An inserted word goes with the word before it."""
     said = [
-        (row, word.casefold())
+        (row, _folded(word))
         for row in rows.tolist()
         if not is_unscored(references[row])
         for word in plain_words(references[row])
     ]
     following, owner, owners = iter(said), said[0][0] if said else rows[0], []
-    for reference, hypothesis in align_plain([word for _, word in said], [w.casefold() for row in heard for w in row]):
+    for reference, hypothesis in align_plain([word for _, word in said], [_folded(w) for row in heard for w in row]):
         if reference:
             owner = next(following)[0]
         if hypothesis:
@@ -117,10 +167,18 @@ def _aligned_rows(references: Text, rows: np.ndarray, heard: Text) -> list[int]:
     return owners
 
 
-def _speakers(corpus: Corpus) -> dict[str, list[int]]:
+def _folded(word: str) -> str:
+    return strip_punctuation(word.casefold()) or word
+
+
+def _speakers(corpus: Corpus) -> Groups:
+    return _rows_by(map(" ".join, zip(corpus.conversation.tolist(), corpus.speaker.tolist(), strict=True)))
+
+
+def _rows_by(names: Iterable[str]) -> Groups:
     rows = defaultdict(list)
-    for row, names in enumerate(zip(corpus.conversation.tolist(), corpus.speaker.tolist(), strict=True)):
-        rows[" ".join(names)].append(row)
+    for row, name in enumerate(names):
+        rows[name].append(row)
     return rows
 
 

@@ -7,13 +7,23 @@ import kaldialign
 import numpy as np
 
 from rescorer.conversation.corpus import Names
-from rescorer.conversation.marks import Slot, bare, is_optional, is_unscored, marked_words, parse_slots, plain_words
+from rescorer.conversation.marks import (
+    Slot,
+    bare,
+    first_choices,
+    is_fragment,
+    is_optional,
+    is_unscored,
+    marked_words,
+    parse_slots,
+)
 from rescorer.errors import InputError
 from rescorer.metrics.scoring_rules import ScoringRules
 from rescorer.text import Text
 
 MAX_COUNTED_CELLS = 10**10  # reference length times hypothesis length, in one utterance
 MAX_ALIGNED_CELLS = 2 * 10**8  # an alignment keeps them all in memory
+_BY_CHARACTER = ScoringRules(characters=True)
 
 
 @dataclass(frozen=True)
@@ -62,7 +72,7 @@ def error_counts(
     """For each hypothesis: reference words, insertions, deletions and substitutions, after `rules` on both sides.
 
     Hypothesis i is compared with reference `rows[i]`, by default i. As in sclite, an optional word that the
-    hypothesis leaves out is a reference word without an error.
+    other side lacks is a reference word without an error.
     """
     rules = rules or ScoringRules()
     references, hypotheses = rules.apply(references), rules.apply(hypotheses)
@@ -74,7 +84,7 @@ def error_counts(
         if marks and not (marks.isdisjoint(said) and marks.isdisjoint(heard)):
             said, heard, excused = _closest_reading(said, heard, rules.characters)
         elif rules.characters:
-            said, heard = list("".join(said)), list("".join(heard))
+            said, heard = _characters(said), _characters(heard)
         if said == heard:
             counts.append((len(said) + excused, 0, 0, 0))
         else:
@@ -116,51 +126,64 @@ def _closest_reading(said: Sequence[str], heard: Sequence[str], characters: bool
     """The reading of a marked reference with the fewest errors, the plain hypothesis, and the optional words unused."""
     if is_unscored(said):
         return [], [], 0
-    slots, heard = parse_slots(said), plain_words(heard)
+    slots, heard = parse_slots(said), first_choices(heard)
     if characters:
-        heard = list("".join(heard))
-        slots = [[[char for word in choice for char in _characters(word)] for choice in slot] for slot in slots]
-    if any(len(slot) > 1 for slot in slots):
-        slots = [[choice] for choice in _cheapest_choices(slots, heard)]
-    words = [word for slot in slots for word in slot[0]]
-    present = set(heard)
-    slots = [[[bare(word)], []] if is_optional(word) else [[word]] for word in words if _may_count(word, present)]
-    choices = _cheapest_choices(slots, heard) if any(len(slot) > 1 for slot in slots) else [slot[0] for slot in slots]
-    reading = [word for choice in choices for word in choice]
-    return reading, heard, len(words) - len(reading)
+        slots, heard = [list(map(_characters, slot)) for slot in slots], _characters(heard)
+    words, present = _cheapest_reading(slots, heard), set(map(bare, heard))
+    reading = _cheapest_reading([_forms(word, present) for word in words], heard)
+    # An optional word of the hypothesis may also stand for another, and is then a substitution.
+    present = set(reading)
+    slots = [[[bare(word)], *_forms(word, present)] if is_optional(word) else [[word]] for word in heard]
+    kept = _cheapest_reading(slots, reading, shortest=False)
+    return reading, kept, len(words) - len(reading) + len(heard) - len(kept)
 
 
-def _may_count(word: str, heard: set[str]) -> bool:
-    return not is_optional(word) or bare(word) in heard
+def _forms(word: str, others: set[str]) -> Slot:
+    """What a word may be read as, given the words of the other side."""
+    if not is_optional(word):
+        return [[word]]
+    if is_fragment(word):
+        return [[], *([other] for other in sorted(others) if other.startswith(word[1:-2]))]
+    return [[], [bare(word)]] if bare(word) in others else [[]]
 
 
-def _characters(word: str) -> list[str]:
-    return [f"({char})" for char in bare(word)] if is_optional(word) else list(word)
+def _characters(words: Sequence[str]) -> list[str]:
+    return [char for word in words for char in _BY_CHARACTER.units(word)]
 
 
-def _cheapest_choices(slots: list[Slot], heard: list[str]) -> list[list[str]]:
-    """A choice for each slot, so that the edit distance to `heard` is least. The shortest wins a tie, as in sclite."""
-    _check_size(slots, heard, MAX_ALIGNED_CELLS)
-    index = {word: number for number, word in enumerate(heard)}
-    ids, steps = np.array([index[word] for word in heard], np.int32), np.arange(len(heard) + 1, dtype=np.int32)
+def _cheapest_reading(slots: list[Slot], other: list[str], shortest: bool = True) -> list[str]:
+    """The words of a choice for each slot, so that the edit distance to `other` is least.
 
-    def extended(costs: np.ndarray, words: list[str], ids: np.ndarray) -> np.ndarray:
-        """From the cost of reaching each place in the hypothesis before these words, that after them."""
-        for word in words:
+    The shortest choice wins a tie, as in sclite, or else the first.
+    """
+    if all(len(slot) == 1 for slot in slots):
+        return [word for slot in slots for word in slot[0]]
+    _check_size(slots, other, MAX_ALIGNED_CELLS)
+    spellings = Names.of(list(map(bare, other)))
+    index = {word: number for number, word in enumerate(spellings.names)}
+    insertion = np.array([not is_optional(word) for word in other], np.int32)
+    steps = {way: np.append(0, np.cumsum(insertion[::way])).astype(np.int32) for way in (1, -1)}
+
+    def extended(costs: np.ndarray, words: list[str], way: int) -> np.ndarray:
+        """From the cost of reaching each place in `other` before these words, that after them; backwards for -1."""
+        for word in words[::way]:
+            wrong = spellings.ids != index.get(bare(word), -1)
+            if is_fragment(word):
+                wrong = np.array([not name.startswith(word[1:-2]) for name in spellings.names], bool)[spellings.ids]
             after = costs + (not is_optional(word))
-            np.minimum(after[1:], costs[:-1] + (ids != index.get(bare(word), -1)), out=after[1:])
-            costs = np.minimum.accumulate(after - steps) + steps
+            np.minimum(after[1:], costs[:-1] + wrong[::way], out=after[1:])
+            costs = np.minimum.accumulate(after - steps[way]) + steps[way]
         return costs
 
-    remaining = [steps]  # from the end backwards
+    remaining = [steps[-1]]  # from the end backwards
     for slot in slots[:0:-1]:
-        remaining.append(np.minimum.reduce([extended(remaining[-1], choice[::-1], ids[::-1]) for choice in slot]))
-    costs, choices = steps, []
+        remaining.append(np.minimum.reduce([extended(remaining[-1], choice, -1) for choice in slot]))
+    costs, reading = steps[1], []
     for slot in slots:
         rest = remaining.pop()[::-1]
-        options = [extended(costs, choice, ids) for choice in slot]
-        totals = [((option + rest).min(), len(choice)) for option, choice in zip(options, slot, strict=True)]
+        options = [extended(costs, choice, 1) for choice in slot]
+        totals = [((option + rest).min(), len(choice) * shortest) for option, choice in zip(options, slot, strict=True)]
         best = min(range(len(slot)), key=totals.__getitem__)
         costs = options[best]
-        choices.append(slot[best])
-    return choices
+        reading += slot[best]
+    return reading

@@ -102,10 +102,20 @@ def test_mistakes_get_a_message(saved, demo_acts, tmp_path):
         "not a tagger directory; name a new": ("train", tmp_path, "--train", demo_acts),
         "--kind elman": ("train", tmp_path / "t", "--train", demo_acts, "--categories"),
         "order of the arguments": ("tag", plain, saved / "best"),
-        "overwrite an input": ("tag", saved / "best", plain, "--out", plain),
+        "replace the input": ("tag", saved / "best", plain, "--out", plain),
         "lacks categories": ("tag", saved / "best", plain, "--factors"),
         "none of the tagger's": ("score", saved / "best", other),
     }.items():
         with pytest.raises(InputError, match=message):
             run(*arguments)
     assert plain.read_text() == "u hello\n"
+
+
+@pytest.mark.parametrize("name", ["acts.csv", "acts.tsv"])
+def test_a_decodes_formula_stays_text(saved, tmp_path, name):
+    record = {"id": "u", "speaker": "@ann", "nbest": [{"text": "=1+1", "score": -1}, {"text": "two", "score": -2}]}
+    (tmp_path / "lists.jsonl").write_text(json.dumps(record))
+    for _ in range(2):
+        run("tag", saved / "best", tmp_path / "lists.jsonl", "--out", tmp_path / name)
+    corpus, written = read_corpus(tmp_path / name), (tmp_path / name).read_text()
+    assert (corpus.speaker[0], corpus.text[0]) == ("@ann", ["=1+1"]) and "'=1+1" in written and "'@ann" in written

@@ -61,7 +61,7 @@ def test_characters_by_speaker(wer):
         ("data/text nbest", r"nbest: its ids \(a-1-1\) match none"),
         ("data/text file.ctm", "its recordings"),
         ("data ids", "int2sym"),
-        ("data .", "no best.txt"),
+        ("data .", "no decode directory"),
     ],
 )
 def test_mistakes_get_one_line(wer, arguments, message):
@@ -99,3 +99,33 @@ def test_totals_equal_sclites(cli, shared, tmp_path, reference, hypothesis):
     utterances, words, _, _, _, _, errors = map(int, re.findall(r"\d+", re.search(r"\| Sum .*", table)[0])[:7])
     result = json.loads(cli("wer", ref, hyp, "--json").stdout)
     assert (result["utterances"], result["words"], result["errors"]) == (utterances, words, errors)
+
+
+@pytest.mark.skipif(not shutil.which("sclite"), reason="sclite is not on PATH")
+def test_optional_words_fragments_and_labels_count_as_in_sclite(cli, tmp_path):
+    pairs = [
+        ("let us go", "let (%hesitation) us go"),
+        ("let us go", "let (us) go"),
+        ("let us go", "let (it) go"),
+        ("a (wi-) window", "a wide window"),
+        ("a (wi-) window", "a window"),
+        ("a (wi-) window", "a big window"),
+        ("<cough> go on", "go on"),
+        ("<unk> go on", "go on"),
+    ]
+    stm = [f"f A s{n} {10 * n} {10 * n + 9} {said}\n" for n, (said, _) in enumerate(pairs)]
+    ctm = [f"f A {10 * n + i} 1 {word}\n" for n, (_, heard) in enumerate(pairs) for i, word in enumerate(heard.split())]
+    (tmp_path / "r.stm").write_text("".join(stm))
+    (tmp_path / "h.ctm").write_text("".join(ctm))
+    command = ["sclite", "-r", "r.stm", "stm", "-h", "h.ctm", "ctm", "-D", "-F", "-o", "rsum", "stdout"]
+    table = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stdout
+    rows = {name: list(map(int, re.findall(r"\d+", row))) for name, row in re.findall(r"\| +(s\d) (.*)", table)}
+    ours = json.loads(cli("wer", "r.stm", "h.ctm", "--json", cwd=tmp_path).stdout)["speakers"]
+    assert {name: (r[1], r[6]) for name, r in rows.items()} == {
+        name: (r["words"], r["errors"]) for name, r in ours.items()
+    }
+
+
+def test_whispers_lists_after_the_english_normaliser(cli, shared):
+    files = (shared / f"bench/whisper/dev.{ending}.gz" for ending in ("tsv", "jsonl"))
+    assert cli("wer", *files, "--normalise", "english").stdout.startswith("%WER 14.81 [ 2681 / 18101,")

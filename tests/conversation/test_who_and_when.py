@@ -1,8 +1,12 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
+from rescorer.conversation.corpus import Corpus
 from rescorer.errors import InputError
 from rescorer.formats.corpora import read_corpus
+from rescorer.text import Text
 
 
 @pytest.fixture
@@ -119,3 +123,46 @@ def test_an_unsorted_file_keeps_its_order(read):
 def test_a_map_of_other_data_is_refused(read):
     with pytest.raises(InputError, match="other.*names no utterance"):
         read(utt2spk=["u1 a"], conversations=["other c"])
+
+
+@pytest.mark.parametrize("key", ["AMI_ES2011a_H00_FEE041_0000900_0001800-{}", "ann-{}"])
+def test_speed_perturbed_copies_under_any_ids(read, key):
+    rows = [(speed, key.format(n), 9 * n) for speed in (0.9, 1.1) for n in (1, 2, 3) if (speed, n) != (0.9, 2)]
+    corpus = read(
+        segments=[f"sp{speed}-{key} sp{speed}-rec {at / speed:.2f} {(at + 5) / speed:.2f}" for speed, key, at in rows],
+        utt2spk=[f"sp{speed}-{key} sp{speed}-ann" for speed, key, _ in rows],
+    )
+    assert corpus.originals().tolist() == [0, 0, 2, 3, 3] and corpus.start.round().tolist() == [9, 9, 18, 27, 27]
+    assert (set(corpus.conversation.tolist()), set(corpus.speaker.tolist())) == ({"rec"}, {"ann"})
+
+
+def test_copies_without_times(read):
+    keys = sorted(prefix + key for prefix in ("", "rev1-", "sp0.9-") for key in ("ann-1", "ann-3", "bo-2"))
+    corpus = read(utt2spk=[f"{key} {key[:-2]}" for key in keys], conversations=["ann talk", "bo talk"])
+    corpus = replace(corpus, text=Text.from_rows([[]] * 9))
+    for each in (corpus, Corpus.join([corpus, corpus]).take(np.arange(9, 18))):
+        assert each.originals().tolist() == [0, 0, 0, 3, 3, 3, 6, 6, 6]
+    assert corpus.speaker.tolist()[::3] == ["ann", "bo", "ann"]
+
+
+def test_ids_that_merely_begin_like_copies_are_none(read):
+    corpus = read(segments=["rev1_a rev1_call 0 1", "rev1_b rev1_call 2 3", "rev2_a rev2_call 0 1"])
+    assert corpus.originals().tolist() == [0, 1, 2] and len(corpus.conversations()) == 2
+
+
+def test_utt2uniq_names_copies_but_not_the_pieces_of_one_utterance(read):
+    corpus = read(
+        segments=["u-1 r 0 1", "u-1-noisy noisy 0.1 1.1", "u-2 r 1 2", "u-2-noisy noisy 1.1 2.1"],
+        utt2uniq=["u-1 u", "u-1-noisy u", "u-2 u", "u-2-noisy u"],
+    )
+    assert corpus.originals().tolist() == [0, 0, 2, 2] and set(corpus.conversation.tolist()) == {"r"}
+
+
+@pytest.mark.parametrize("recording", ["P0{}_S01", "room{}"])
+def test_ids_like_chimes_do_not_overrule_segments(read, recording):
+    keys = [(f"P0{n}_S01-0000{at}00-0000{at}90", n, at) for n in (1, 2, 3) for at in (1, 2)]
+    corpus = read(
+        segments=[f"{key} {recording.format(n)} {at} {at}.9" for key, n, at in keys],
+        utt2spk=[f"{key} person{n}" for key, n, _ in keys],
+    )
+    assert len(corpus.conversations()) == 3 and corpus.speaker[0] == "person1"

@@ -45,6 +45,14 @@ def test_counts_equal_kaldis(kaldi, tmp_path):
         ("IGNORE_TIME_SEGMENT_IN_SCORING", "a b", {}, [0, 0, 0, 0]),
         ("今日 は (えー) 晴れ", "今日は 雨れ", {"characters": True}, [7, 0, 0, 1]),
         ("ab cd", "abd", {"characters": True}, [4, 0, 1, 0]),
+        ("今日\u3000は", "今日は", {"characters": True}, [3, 0, 0, 0]),
+        ("a (th-) b", "A, the b.", {"strip_punctuation": True}, [3, 0, 0, 0]),
+        ("a th- b", "a the b", {}, [3, 0, 0, 1]),
+        ("我们用Python写 code (那个)", "我 们 用 python 些code", {"mixed": True}, [8, 0, 0, 1]),
+        ("uh we're twenty five l_c_d colours", "We are 25 LCD colors.", {"normalise": "english"}, [5, 0, 0, 0]),
+        ("{ gonna / will } go", "Going to go!", {"normalise": "english"}, [3, 0, 0, 0]),
+        ("gonna go", "Go.", {"normalise": "english", "ignore": frozenset({"gonna"})}, [1, 0, 0, 0]),
+        ("IGNORE_TIME_SEGMENT_IN_SCORING", "a", {"normalise": "english"}, [0, 0, 0, 0]),
     ],
 )
 def test_rules(reference, hypothesis, rules, expected):
@@ -96,8 +104,37 @@ def test_limits():
 
 @pytest.mark.parametrize(
     ("reference", "hypothesis", "stripped"),
-    [("a b", "a, bee.", True), ("a, bee.", "a b", True), ("a bee.", "a, bee", False), ("t._v. l.", "tv l", False)],
+    [
+        ("a b", "a, bee.", True),
+        ("a, bee.", "a b", True),
+        ("a bee.", "a, bee", False),
+        ("t._v. l.", "tv l", False),
+        ("यह है", "यह है।", True),
+    ],
 )
 def test_punctuation_is_dropped_where_only_one_side_has_it(reference, hypothesis, stripped):
     texts = (Text.from_rows([text.split()]) for text in (reference, hypothesis))
     assert ScoringRules().suited_to(*texts).strip_punctuation == stripped
+
+
+def test_a_word_alone_is_normalised_as_in_a_sentence():
+    words = ["Won't", "colour,", "Um", "[noise]", "one", "l_c_d", "Dr."]
+    rules = ScoringRules(normalise="english")
+    alone = [unit for row in rules.apply(Text.from_rows([word] for word in words)) for unit in row]
+    assert alone == rules.apply(Text.from_rows([words]))[0] == ["will", "not", "color", "one", "lcd", "doctor"]
+
+
+def test_units_and_the_rates_name():
+    rules = ScoringRules(), ScoringRules(characters=True), ScoringRules(mixed=True)
+    assert [each.rate_name for each in rules] == ["WER", "CER", "MER"]
+    assert [each.units("(ok好)") for each in rules] == [["(ok好)"], ["(o)", "(k)", "(好)"], ["(ok)", "(好)"]]
+
+
+@settings(max_examples=150)
+@given(*[st.lists(st.sampled_from(["a", "b", "(a)", "(b)"]), max_size=5)] * 2)
+def test_optional_words_on_both_sides_are_read_in_the_best_way(said, heard):
+    def readings(words):
+        return map("".join, itertools.product(*([word[1], ""] if len(word) > 1 else [word] for word in words)))
+
+    fewest = min(kaldialign.edit_distance(a, b)["total"] for a in readings(said) for b in readings(heard))
+    assert sum(count(" ".join(said), " ".join(heard))[1:]) == fewest
