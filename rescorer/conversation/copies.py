@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import repeat
 
 import numpy as np
 
@@ -23,7 +24,7 @@ def speeds(recording: Names) -> np.ndarray:
 def join_copies(corpus: Corpus, utt2uniq: Names | None) -> Corpus:
     """Give copies the conversation, speaker and times of their original. They are known by utt2uniq or a prefix."""
     keys = corpus.keys
-    if utt2uniq is None and not any(key.startswith(("sp", "rev")) for key in keys):
+    if utt2uniq is None and not any(map(str.startswith, keys, repeat(("sp0.", "sp1.", "rev")))):
         return corpus
     prefix = _prefix(keys)
     uniq = Names.of([prefix.sub("", key) for key in keys])

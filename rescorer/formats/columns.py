@@ -27,7 +27,7 @@ _GROUPED = re.compile(r"[1-9]\d{0,2}(?:([,.'\s])\d{3})(?:\1\d{3})*(?:(?!\1)[.,]\
 
 def read_plain(path: Path) -> bytes:
     data = read_bytes(path)
-    if b"\0" in data:
+    if b"\0" in data[: 1 << 22]:
         raise InputError(f"{path}: binary or UTF-16, where text is expected; check the path, or save it as UTF-8")
     # No-break spaces come with text that was copied from a page. Looking for one byte is far quicker than for two.
     return data.replace(b"\xc2\xa0", b" ") if b"\xa0" in data else data

@@ -9,6 +9,7 @@ Whitespace is ASCII's, as in Kaldi: a no-break or ideographic space is part of a
 
 import codecs
 import math
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -20,8 +21,7 @@ from rescorer.conversation.corpus import Names
 from rescorer.formats.files import to_bytes, to_text
 from rescorer.text import Text, offsets_of
 
-COMPILED_FROM = 4 << 20  # bytes; on less, loading numba takes longer than it saves
-_BLOCK = 1 << 17  # bytes that stay in the processor's cache
+_LARGE = 4 << 20  # bytes
 _LF, _CR = 10, 13
 _NO_LIMIT = 1 << 62
 
@@ -51,18 +51,6 @@ class Spans:
         offsets = offsets_of(list(map(len, strings if text.isascii() else map(to_bytes, strings))))
         return cls(to_bytes(text), offsets[:-1], offsets[1:])
 
-    @classmethod
-    def fields(cls, data: bytes) -> "Spans":
-        """Every run of bytes between whitespace."""
-        array, filled = np.frombuffer(data, np.uint8), np.zeros(len(data) + 2, bool)
-        for at in range(0, len(data), _BLOCK):
-            block = array[at : at + _BLOCK]
-            # Tab to carriage return are 9 to 13, and lower bytes wrap round.
-            filled[at + 1 : at + 1 + len(block)] = (block != ord(" ")) & (block - 9 > 4)
-        filled[: 1 + _start(data)] = False
-        edges = np.flatnonzero(filled[1:] != filled[:-1])
-        return cls(data, edges[::2], edges[1::2])
-
     @property
     def lengths(self) -> np.ndarray:
         return self.ends - self.starts
@@ -82,7 +70,7 @@ class Spans:
 
     def joined(self) -> bytes:
         """All spans, each after a newline."""
-        if len(self.data) < COMPILED_FROM:
+        if not _is_worth_compiling(self.data):
             return b"\n".join([b"", *self._pieces()])
         joined = np.empty(int(self.lengths.sum()) + len(self), np.uint8)
         _kernels().join(*self._checked(), joined)
@@ -103,15 +91,24 @@ class Spans:
         By default a field ends at whitespace, and the whitespace around it is dropped. With a separator (one byte)
         nothing but that byte is dropped.
         """
-        starts, ends, rests = (np.empty(len(self), np.int64) for _ in range(3))
         data, span_starts, span_ends = self._checked()
-        byte = ord(separator) if separator else _kernels().ANY_SPACE
-        _kernels().partition(data, span_starts, span_ends, byte, starts, ends, rests)
+        if _is_worth_compiling(self.data):
+            starts, ends, rests = (np.empty(len(self), np.int64) for _ in range(3))
+            byte = ord(separator) if separator else _kernels().ANY_SPACE
+            _kernels().partition(data, span_starts, span_ends, byte, starts, ends, rests)
+        elif separator:
+            starts, ends = span_starts, self._next(data == ord(separator), span_starts)
+            rests = np.minimum(ends + 1, span_ends)
+        else:
+            is_space = (data == ord(" ")) | (data >= ord("\t")) & (data <= ord("\r"))
+            starts = self._next(~is_space, span_starts)
+            ends = self._next(is_space, starts)
+            rests = self._next(~is_space, ends)
         return Spans(self.data, starts, ends), Spans(self.data, rests, span_ends)
 
     def text(self) -> Text:
         """A row of words for each span. Ids are given in order of first appearance."""
-        if len(self.data) >= COMPILED_FROM:
+        if _is_worth_compiling(self.data):
             return self.leading_words(_NO_LIMIT)[0]
         rows = list(map(bytes.split, self._pieces()))
         words = Names.of(_unjoin(b"\n".join(chain([b""], *rows))))
@@ -136,7 +133,7 @@ class Spans:
     def floats(self, empty: float = math.nan) -> np.ndarray:
         """Each span as a float64, rounded as `float` does. NaN marks what is not one number."""
         values = np.full(len(self), np.nan)
-        if len(self.data) >= COMPILED_FROM:
+        if _is_worth_compiling(self.data):
             _kernels().parse_floats(*self._checked(), values)
         values[self.starts == self.ends] = empty
         hard = np.flatnonzero(np.isnan(values) & (self.starts < self.ends))
@@ -147,6 +144,11 @@ class Spans:
         """Each span as an id or a count: an int64, with -1 for what is not a whole number from 0 to 2**53."""
         values = self.floats()
         return np.where((values >= 0) & (values < 2**53) & (values == np.floor(values)), values, -1).astype(np.int64)
+
+    def _next(self, wanted: np.ndarray, places: np.ndarray) -> np.ndarray:
+        """For each span, the first wanted byte from a place on, or else its end."""
+        found = np.flatnonzero(np.append(wanted, True))
+        return np.minimum(found[found.searchsorted(places)], self.ends)
 
     def _pieces(self) -> list[bytes]:
         _, starts, ends = self._checked()
@@ -159,6 +161,11 @@ class Spans:
         ):
             raise IndexError("spans reach outside their data")
         return np.frombuffer(self.data, np.uint8), starts, ends
+
+
+def _is_worth_compiling(data: bytes) -> bool:
+    """Loading numba takes longer than Python and numpy need for a small file, and `wer` can do without it."""
+    return len(data) >= _LARGE or "numba" in sys.modules
 
 
 def _kernels() -> ModuleType:

@@ -69,8 +69,18 @@ def read_json_segments(path: Path, data: bytes, text: bool, recognised: bool = F
 
     conversation, speaker = table.names("session_id", "conversation"), table.names("speaker")
     recording = Names.of(list(map(audio_name, records))) if is_manifest else table.names("recording_id")
-    ids = [found.key for found in lists] or list(map(id_of if is_manifest else own_id, records))
-    keys = Column.of([_cell(key) or "" for key in segments_of(ids, records)[0]], table.place) if any(ids) else None
+    start = np.nan_to_num(table.seconds("offset")) if is_manifest else table.seconds("start_time", "start")
+    end, duration = table.seconds("end_time", "end"), table.seconds("duration")
+    end = np.where(np.isnan(end), start + duration, end)
+    check_times(start, end, Column.of([], table.place))
+    if lists:
+        ids = segments_of([found.key for found in lists], records)[0]
+    elif is_manifest:
+        entries = [each | {"offset": start[row], "duration": duration[row]} for row, each in enumerate(records)]
+        ids = segments_of(list(map(id_of, entries)), entries)[0]
+    else:
+        ids = list(map(own_id, records))
+    keys = Column.of([_cell(key) or "" for key in ids], table.place) if any(ids) else None
     if records and not (conversation or recording or keys or is_whispers) or "supervisions" in first:
         raise InputError(
             f"{path}: its objects have the keys {examples(first, 6)}; give SegLST (session_id, speaker, words), "
@@ -79,10 +89,6 @@ def read_json_segments(path: Path, data: bytes, text: bool, recognised: bool = F
     if text and lists and not ("text" in first and (is_manifest or field_of(first, RECOGNISED))):
         raise InputError(f"{path}: holds n-best lists, and no references; give a file with the true transcripts")
     words, word_starts = _words(table, path, recognised) if text and records else (None, None)
-    start = np.nan_to_num(table.seconds("offset")) if is_manifest else table.seconds("start_time", "start")
-    end = table.seconds("end_time", "end")
-    end = np.where(np.isnan(end), start + table.seconds("duration"), end)
-    check_times(start, end, Column.of([], table.place))
     return Listing(
         start,
         end,

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from rescorer.errors import InputError
-from rescorer.formats.columns import Column, read_plain, split_lines
+from rescorer.formats.columns import Column, read_plain, split_lines, split_words
 from rescorer.formats.fields import Spans
 
 
@@ -21,20 +21,25 @@ def cut_keyed(path: Path, data: bytes, layout: str) -> list[Column]:
     """
     width = sum(name.isalpha() for name in layout.split())
     has_rest = layout.endswith("...")
-    data = data if has_rest else _with_spaces(data, width)
-    lines, fields = Spans.lines(data), Spans.fields(data)
-    firsts = np.searchsorted(fields.starts, lines.starts)
-    counts = np.diff(firsts, append=len(fields))
-    lines, firsts, counts = lines[counts > 0], firsts[counts > 0], counts[counts > 0]
+    lines = Spans.lines(data if has_rest else _with_spaces(data, width))
+    keys, rest = lines.partition()
+    if not (filled := keys.lengths > 0).all():
+        keys, rest = keys[filled], rest[filled]
+    columns = [keys]
+    for _ in range(width - 1):
+        field, rest = rest.partition()
+        columns.append(field)
 
     def place(row: int) -> str:
-        return f"{path}, line {lines.line_number(row)}"
+        return f"{path}, line {keys.line_number(row)}"
 
-    for row in np.flatnonzero((counts < width) | (counts > len(layout.split())) & (not has_rest))[:1]:
-        raise InputError(f"{place(row)}: {counts[row]} fields, not {width}; write: {layout}")
-    columns = [fields[firsts + at] for at in range(width)]
     if has_rest:
-        columns.append(Spans(data, columns[-1].ends, lines.ends))
+        columns.append(rest)
+    else:
+        surplus = rest.partition()[1] if layout.endswith("]") else rest
+        for row in np.flatnonzero((columns[-1].lengths == 0) | (surplus.lengths > 0))[:1]:
+            count = len(split_words(lines[filled].string(row)))
+            raise InputError(f"{place(row)}: {count} fields, not {width}; write: {layout}")
     return [Column(spans, place) for spans in columns]
 
 

@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -129,3 +130,8 @@ def test_optional_words_fragments_and_labels_count_as_in_sclite(cli, tmp_path):
 def test_whispers_lists_after_the_english_normaliser(cli, shared):
     files = (shared / f"bench/whisper/dev.{ending}.gz" for ending in ("tsv", "jsonl"))
     assert cli("wer", *files, "--normalise", "english").stdout.startswith("%WER 14.81 [ 2681 / 18101,")
+
+
+def test_transcripts_are_scored_without_loading_numba(wer):
+    imports = wer("data", "out", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+    assert "kaldialign" in imports and "numba" not in imports and "whisper" not in imports

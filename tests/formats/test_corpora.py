@@ -72,8 +72,7 @@ def rows_of(corpus):
 @pytest.fixture(params=["small", "large"])
 def write(request, tmp_path, monkeypatch):
     """Write a file or a directory of files. Each test runs with words cut by Python and by the kernel."""
-    if request.param == "large":
-        monkeypatch.setattr(fields, "COMPILED_FROM", 8)
+    monkeypatch.setattr(fields, "_is_worth_compiling", lambda data: request.param == "large")
 
     def run(name, content):
         (tmp_path / name).parent.mkdir(exist_ok=True)

@@ -26,10 +26,10 @@ PIECES = [
 files = st.lists(st.sampled_from(PIECES), max_size=60).map(b"".join)
 
 
-@pytest.fixture(autouse=True, scope="module", params=[0, fields.COMPILED_FROM])
+@pytest.fixture(autouse=True, scope="module", params=[True, False])
 def compiled_or_not(request):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(fields, "COMPILED_FROM", request.param)
+        patch.setattr(fields, "_is_worth_compiling", lambda data: request.param)
         yield
 
 
@@ -39,7 +39,6 @@ def test_fields_are_those_that_python_finds(data):
     assert [to_bytes(line) for line in lines.strings()] == expected
     assert [[to_bytes(word) for word in row] for row in lines.text()] == [line.split() for line in expected]
     assert len(set(lines.text().words)) == len(lines.text().words)
-    assert [to_bytes(field) for field in Spans.fields(data).strings()] == data.split()
     keys, rest = lines.filled().partition()
     assert [to_bytes(key) for key in keys.strings()] == [line.split()[0] for line in expected if line.split()]
     assert rest.text().lengths.tolist() == [len(line.split()) - 1 for line in expected if line.split()]

@@ -70,3 +70,8 @@ def test_lists_say_who_spoke_when_but_not_what_was_said(put):
     assert list(zip(corpus.keys, corpus.speaker.tolist(), corpus.start, strict=True)) == who[::-1]
     with pytest.raises(InputError, match="n-best lists, and no references"):
         read_corpus(path)
+
+
+def test_a_manifests_times_may_be_text(put):
+    entries = ({"audio_filepath": "c.wav", "offset": offset, "duration": "1", "text": "a"} for offset in ("0", "2.5"))
+    assert read_corpus(put(*entries)).keys == ["c-0000000-0000100", "c-0000250-0000350"]
