@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from rescorer.rescoring.session import Session as Session
     from rescorer.rescoring.tuning import tune as tune
     from rescorer.rescoring.whole_decode import rescore as rescore
+    from rescorer.terms.base import Term as Term
 
 # Each name is imported when it is first used, so that `rescorer --help` loads neither numpy nor numba.
 _HOMES = {
@@ -38,6 +39,7 @@ _HOMES = {
     "rescoring.whole_decode": ("rescore",),
     "rescoring.session": ("Hypothesis", "Ranked", "Session"),
     "rescoring.tuning": ("tune",),
+    "terms.base": ("Term",),
 }
 _HOME_OF = {name: module for module, names in _HOMES.items() for name in names}
 __all__ = sorted(_HOME_OF)

@@ -39,3 +39,8 @@ def kernel(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
 def summing_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """A kernel whose sums may be reordered, so that they use vector instructions."""
     return kernel(function, fastmath={"reassoc", "contract"})
+
+
+def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A step of a kernel's inner loop. It is compiled into its caller, so that passing it arrays costs nothing."""
+    return kernel(function, forceinline=True)

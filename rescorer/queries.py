@@ -1,6 +1,6 @@
 """What lattices, lists and transcripts ask of a language model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,6 +11,10 @@ from rescorer.text import offsets_of, ranges
 
 UNKNOWN = -1  # a word outside the vocabulary
 START = -2  # what stands before an utterance's first word
+
+
+def within(words: np.ndarray, vocabulary: int) -> np.ndarray:
+    return np.where(words < vocabulary, words, np.int32(UNKNOWN))
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,17 @@ class Queries:
     def utterance(self) -> np.ndarray:
         """For each history."""
         return np.arange(len(self), dtype=np.int32).repeat(self.first_history[1:] - self.first_history[:-1])
+
+    @cached_property
+    def unknown(self) -> np.ndarray:
+        """For each query."""
+        return self.word == UNKNOWN
+
+    def within(self, vocabulary: int) -> "Queries":
+        """With UNKNOWN for the ids past a vocabulary of this size, by which only the caches tell new words apart."""
+        if max(self.word.max(initial=0), self.last.max(initial=0)) < vocabulary:
+            return self
+        return replace(self, last=within(self.last, vocabulary), word=within(self.word, vocabulary))
 
     def recent(self, count: int) -> np.ndarray:
         """Each history's last words, the latest first, padded with START."""

@@ -9,7 +9,16 @@ from itertools import product
 import rescorer
 from rescorer import Corpus, Options, Utterance
 from rescorer.lm.config import CONTEXTS
-from rescorer.model.model import Calibration, Weights
+from rescorer.model.weights import (
+    BASE_LM,
+    INTERPOLATION,
+    OLD_LM,
+    WORD_BIASES,
+    WORD_FEATURES,
+    Calibration,
+    Weights,
+    extra_cost,
+)
 
 COMMON = ["the", "we", "is", "a", "so", "it", "that", "and"]
 OPENERS = ["yeah", "okay", "well"]
@@ -116,7 +125,15 @@ def model(kind="full", **options):
     return rescorer.train(corpus(1, 30, 30), corpus(2, 6), Options(kind=kind, **options))
 
 
-def with_weights(trained, **weights):
+TERMS = {"old": OLD_LM, "base": BASE_LM, "features": WORD_FEATURES, "word_bias": WORD_BIASES, "floor": INTERPOLATION}
+
+
+def weights(first_pass=Calibration(0.1), acoustic_scale=0.1, graph=1.0, extra=(), **terms):  # noqa: B008
+    """Terms go by the short names of TERMS, or by their own."""
+    named = {TERMS.get(name, name): weight for name, weight in terms.items() if weight is not None}
+    return Weights(first_pass, acoustic_scale, named | {extra_cost(k): v for k, v in dict(extra).items()}, graph)
+
+
+def with_weights(trained, given=None, **terms):
     """The model with these weights in every context, and 0 for the others."""
-    chosen = replace(Weights(Calibration(0.1), 0.1, 0, 0, 0), **weights)
-    return replace(trained, tuned=dict.fromkeys(CONTEXTS, chosen))
+    return replace(trained, tuned=dict.fromkeys(CONTEXTS, given or weights(**terms)))

@@ -13,12 +13,14 @@ from threadpoolctl import threadpool_limits
 from rescorer.conversation.corpus import Corpus
 from rescorer.errors import InputError
 from rescorer.lm.act_schemes import PositionActs
-from rescorer.lm.fitting import Example, fit_weights, flat_prior
+from rescorer.lm.components import SmoothedCounts
+from rescorer.lm.examples import Example
+from rescorer.lm.fitting import fit_weights
 from rescorer.lm.pieces import in_pieces, train_pieces
-from rescorer.lm.roller.map_em import Prior
+from rescorer.lm.roller.fitting import flat_prior
 from rescorer.lm.state import ConversationState
 from rescorer.lm.timeline import Timeline
-from rescorer.lm.tokeniser import unified
+from rescorer.lm.vocabulary import unified
 from rescorer.model.held_out import hold_out
 from rescorer.model.influence import fitted_weights
 from rescorer.model.model import Model
@@ -137,7 +139,7 @@ def turn_words(split: Split) -> dict[str, list[float]]:
     counts = np.zeros((len(split.base.words), acts.count))
     for corpus in split.parts[:2]:
         for timeline, said in _transcripts(model, corpus):
-            act = acts.of_tokens(timeline.heard, timeline.turns(np.arange(len(timeline)), 1))
+            act = acts.of_tokens(timeline.counts, timeline.turns(np.arange(len(timeline)), 1))
             np.add.at(counts, (said.word, act), 1)
     return dict(zip(split.base.words, (100 * counts / counts.sum(axis=0)).tolist(), strict=True))
 
@@ -151,14 +153,16 @@ def weightings(split: Split, kind: str) -> dict[str, float]:
         return split.perplexity(replace(model, mixture=replace(mixture, **changes)))
 
     examples = [Example(each, np.arange(len(each)), said) for each, said in _transcripts(model, split.parts[1])]
-    smoothed = fit_weights(
-        replace(mixture, strengths=np.full((1, 2), 30.0)), "past", examples, np.random.default_rng(0)
+    components = tuple(
+        replace(each, strengths=(30.0,), to_uniform=False) if isinstance(each, SmoothedCounts) else each
+        for each in mixture.components
     )
+    smoothed = fit_weights(replace(mixture, components=components), "past", examples, np.random.default_rng(0))
     return {
-        "flat": perplexity(priors={"past": flat_prior(mixture, 10)}),
-        "fixed": perplexity(priors={"past": Prior(mixture.priors["past"].mean, np.inf)}),
+        "flat": perplexity(weightings={"past": flat_prior(mixture, 10)}),
+        "fixed": perplexity(weightings={"past": replace(mixture.weightings["past"], strength=np.inf)}),
         "learned": perplexity(),
-        "smoothed": perplexity(strengths=smoothed.strengths, priors=smoothed.priors),
+        "smoothed": perplexity(components=components, weightings=smoothed.weightings),
         "hindsight": _in_hindsight(model, split.test),
     }
 
@@ -177,10 +181,10 @@ def _transcripts(model: Model, corpus: Corpus) -> Iterator[tuple[Timeline, Queri
 
 
 def _costs_expecting(state: ConversationState, said: Queries, label: np.ndarray) -> np.ndarray:
-    """Of each utterance, if it is taken to be of this act. The listener's counts and weights stay as they are."""
+    """Of each utterance, if it is taken to be of this act. The state's counts and weights stay as they are."""
     misled, who = copy(state), state.timeline.who.copy()
     who["label"] = label
-    misled.timeline = Timeline(who, state.timeline.heard)
+    misled.timeline = Timeline(who, state.timeline.counts)
     probability = misled.score(np.arange(len(who)), said).probability
     return np.bincount(said.utterance[said.history], -np.log(probability), len(who))
 
@@ -189,9 +193,10 @@ def _in_hindsight(model: Model, corpus: Corpus) -> float:
     """The perplexity under weights fitted on the very words that are scored. That is no prediction."""
     cost, words = 0.0, 0
     for timeline, said in _transcripts(model, corpus):
-        seen = ConversationState(model.mixture, "past", timeline).observe(np.arange(len(timeline)), said)
-        owner = timeline.who["speaker"][said.utterance[said.history]] * seen.columns.per_speaker
-        probabilities = model.mixture.probabilities(seen)
+        state = ConversationState(model.mixture, "past", timeline)
+        seen = state.observe(np.arange(len(timeline)), said)
+        owner = timeline.who["speaker"][said.utterance[said.history]] * state.columns.per_speaker
+        probabilities = model.mixture.probabilities(seen, state.columns)
         for components in (probabilities[owner == each] for each in np.unique(owner)):
             cost -= np.log(components @ fitted_weights(components, np.full(components.shape[1], 1e-3))).sum()
         words += len(owner)

@@ -17,8 +17,8 @@ from rescorer.acts.stream import GAP, NOTHING, SINCE_OTHER, WORDS_BETWEEN, Clock
 from rescorer.acts.tagger import shape, vocabulary
 from rescorer.conversation.corpus import Corpus
 from rescorer.nn.layers import Tensor
-from rescorer.nn.optimiser import Adam, Parameters, initial_parameters
-from rescorer.progress import progress
+from rescorer.nn.optimiser import Parameters
+from rescorer.nn.training import descend, dropout, initial_parameters
 
 MOST_WORDS, MOST_SHAPES = 20_000, 400
 EPOCHS, LEAST_STEPS, MOST_TOKENS = 12, 120, 4_200_000  # the last bounds the time
@@ -49,15 +49,16 @@ def train_best(
     parameters = _initial(learnt | {"next_word": (STATE, NEXT_WORDS), "next_word_bias": (NEXT_WORDS,)}, random)
     tagger.arrays.update({name: parameters[name] for name in learnt}, threshold=np.full(1, DEFAULT_THRESHOLD, "f4"))
 
-    untimed, optimiser = Stream.of(corpus, Clock.SEGMENTS), Adam(parameters, WEIGHT_DECAY)
-    size = min(BATCH_TOKENS, max(len(words) // 20, 200))  # a small corpus needs enough steps, too
-    steps = max(min(EPOCHS * len(words), MOST_TOKENS) // size, LEAST_STEPS)
-    batches = _batches(corpus, stream, untimed, size, random)
-    for step, (batch, given) in zip(progress(range(steps), "training the tagger"), batches, strict=False):
+    def gradients(parameters: Parameters, windows: tuple[Stream, np.ndarray]) -> Parameters:
+        batch, given = windows
         said = words[batch.position]
         heard = np.where(random.random(len(batch)) < hiding[batch.position], stand_ins[batch.position], said)
-        gradients = grad(_loss)(parameters, tagger, batch, heard, said, given, acts[batch.row], random)
-        optimiser.step(gradients, RATE * min((step + 1) / 20, 1 - step / steps))
+        return grad(_loss)(parameters, tagger, batch, heard, said, given, acts[batch.row], random)
+
+    size = min(BATCH_TOKENS, max(len(words) // 20, 200))  # a small corpus needs enough steps, too
+    steps = max(min(EPOCHS * len(words), MOST_TOKENS) // size, LEAST_STEPS)
+    batches = _batches(corpus, stream, Stream.of(corpus, Clock.SEGMENTS), size, random)
+    descend(parameters, gradients, batches, steps, RATE, WEIGHT_DECAY, 20, "training the tagger")
     spoken = text.lengths > 0
     tagger.arrays["ngrams"] = ngrams.fit_table(
         tagger.shapes()["ngrams"], words, text.lengths[spoken], acts[spoken], random
@@ -113,12 +114,7 @@ def _loss(
     given: np.ndarray, acts: np.ndarray, random: np.random.Generator,
 ) -> Tensor:  # fmt: skip
     """`words` are those `said`, with some hidden."""
-
-    def dropout(values: Tensor) -> Tensor:
-        draws = np.frombuffer(random.bytes(values.size), np.uint8).reshape(values.shape)
-        return values * ((draws >= int(256 * DROPOUT)) * np.float32(1 / (1 - DROPOUT)))
-
-    net = Network(parameters, anp.concatenate, dropout)
+    net = Network(parameters, anp.concatenate, lambda values: dropout(values, DROPOUT, random))
     heard, opens = tagger.hear(stream, words, given, net), stream.opens_row
     order, lengths = stream.utterances(opens)
     ends, depth = lengths.cumsum(), np.empty(len(stream), np.int64)

@@ -8,7 +8,8 @@ import numpy as np
 from rescorer.acts.objective import cross_entropy
 from rescorer.jit import kernel
 from rescorer.nn.layers import Tensor, bag
-from rescorer.nn.optimiser import Adam
+from rescorer.nn.optimiser import Parameters
+from rescorer.nn.training import descend
 
 SHARE = 0.2  # of the logits
 SLOTS_A_WORD, MOST_SLOTS = 16, 1 << 17
@@ -38,10 +39,13 @@ def fit_table(
         return cross_entropy(bag(table, features[batch], _ONES), acts[batch])
 
     features, table = _features(words, lengths, shape[0]), np.zeros(shape, np.float32)
-    optimiser, size = Adam({"table": table}), min(BATCH, len(acts))
-    for step in range(STEPS):
-        slope = grad(loss)(table, random.choice(len(acts), size, replace=False))
-        optimiser.step({"table": slope + PENALTY * size / len(acts) * table}, RATE * (1 - step / STEPS))
+    size = min(BATCH, len(acts))
+
+    def gradients(_: Parameters, batch: np.ndarray) -> Parameters:
+        return {"table": grad(loss)(table, batch) + PENALTY * size / len(acts) * table}
+
+    batches = (random.choice(len(acts), size, replace=False) for _ in range(STEPS))
+    descend({"table": table}, gradients, batches, STEPS, RATE)
     return table
 
 

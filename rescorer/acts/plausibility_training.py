@@ -18,8 +18,7 @@ from rescorer.acts.stream import NOTHING, WORDS_BETWEEN, Clock, Stream
 from rescorer.acts.tagger import vocabulary
 from rescorer.conversation.corpus import Corpus
 from rescorer.nn.layers import Tensor
-from rescorer.nn.optimiser import Adam, initial_parameters
-from rescorer.progress import progress
+from rescorer.nn.training import descend, initial_parameters
 
 MOST_WORDS = 100_000
 PSEUDO_COUNTS = 20  # how strongly a word's forecast is drawn towards that of all words
@@ -76,10 +75,9 @@ def train_elman(
             total += cross_entropy(logits, acts[rows[utterances]], 1 / lengths[utterances])
         return total
 
-    rows, optimiser = np.flatnonzero((acts >= 0) & (text.lengths > 0)), Adam(weights, WEIGHT_DECAY)
+    rows = np.flatnonzero((acts >= 0) & (text.lengths > 0))
     steps = min(max(EPOCHS * len(rows) // BATCH, LEAST_STEPS), MOST_STEPS)
-    for step in progress(range(steps), "training the Elman network"):
-        batch = random.choice(rows, min(BATCH, len(rows)), replace=False)
-        optimiser.step(grad(loss)(weights, batch), RATE * (1 - step / steps))
+    batches = (random.choice(rows, min(BATCH, len(rows)), replace=False) for _ in range(steps))
+    descend(weights, grad(loss), batches, steps, RATE, WEIGHT_DECAY, description="training the Elman network")
     weights["roles"] *= categories  # the optimiser leaves traces even where there is no gradient
     return ElmanTagger(labels, average.words, grammar, average.arrays | weights)

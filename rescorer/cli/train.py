@@ -21,8 +21,22 @@ def _border(_: click.Context, option: click.Parameter, value: Any) -> int | None
 
 @click.command()
 @click.argument("model", type=click.Path(path_type=Path))
-@click.option("--train", "corpus", type=EXISTING, required=True, metavar="CORPUS", help="Transcripts to learn from.")
-@click.option("--dev", type=EXISTING, metavar="CORPUS", help="Other conversations, to fit the mixture's weights on.")
+@click.option(
+    "--train",
+    "corpora",
+    type=EXISTING,
+    required=True,
+    multiple=True,
+    metavar="CORPUS",
+    help="Transcripts to learn from. Repeatable.",
+)
+@click.option(
+    "--dev",
+    type=EXISTING,
+    multiple=True,
+    metavar="CORPUS",
+    help="Other conversations, to fit the mixture's weights on.",
+)
 @click.option("--base-lm", type=FILE, help="ARPA, G.carpa or G.fst.  [default: LANG's, else estimated]")
 @click.option("--lang", type=DIRECTORY, help="A lang directory: words.txt, and an LM.")
 @click.option("--kind", type=click.Choice(KINDS, False), default="full", help="`base` alone, or one of the paper's.")
@@ -40,35 +54,36 @@ def _border(_: click.Context, option: click.Parameter, value: Any) -> int | None
 )
 @click.option("--tau", type=click.IntRange(1, 10**6), help="The caches' reach in words.  [default: by kind and order]")
 @click.option("--beta", type=POSITIVE, default=1e-8, help="The smoothing of the paper's unigram models.")
-@click.option("--epochs", type=click.IntRange(1, 100), default=10, help="Of the embedding component.")
+@click.option("--epochs", type=click.IntRange(1, 100), default=10, help="Of the neural LM.")
 @click.option("--without", type=click.Choice(PARTS), multiple=True, help="A part to leave out.")
 @click.option("--write-arpa", type=click.Path(dir_okay=False, path_type=Path), help="Also write the base LM here.")
 @click.option("--seed", type=click.IntRange(0), default=0)
 @who_and_when_options
 def train(
-    model: Path, corpus: Path, dev: Path | None, base_lm: Path | None, lang: Path | None, acts: str | None,
-    tagger: Path | None, pieces: str | None, without: tuple[str, ...], write_arpa: Path | None,
+    model: Path, corpora: tuple[Path, ...], dev: tuple[Path, ...], base_lm: Path | None, lang: Path | None,
+    acts: str | None, tagger: Path | None, pieces: str | None, without: tuple[str, ...], write_arpa: Path | None,
     utt2conv: Path | None, utt2spk: Path | None, **options: Any,
 ) -> None:  # fmt: skip
     """Learn the directory MODEL from transcripts of conversations."""
+    from rescorer.conversation.corpus import Corpus
     from rescorer.formats import language_models
-    from rescorer.formats.array_dir import check_replaceable
     from rescorer.formats.model_dir import save_model
+    from rescorer.formats.outputs import ARPA, check_replaceable
     from rescorer.model import training
 
     check_replaceable(model, "model")
-    read = [corpus, dev, base_lm, utt2conv, utt2spk, Path(pieces) if pieces else None]
-    read += [file for folder in (corpus, dev) if folder and folder.is_dir() for file in folder.iterdir()]
-    read += [lang / name for name in ("words.txt", "G.fst", "G.carpa")] if lang else []
-    if write_arpa and write_arpa.exists() and any(p and p.exists() and write_arpa.samefile(p) for p in read):
-        raise InputError(f"{write_arpa}: --write-arpa would overwrite an input; choose another name")
+    if write_arpa:
+        ARPA.check(write_arpa, [*corpora, *dev, base_lm, utt2conv, utt2spk, pieces])
     if tagger and acts not in (None, "predicted"):
         raise InputError(f"--tagger serves --acts predicted, not {acts}; leave one of them out")
-    lm_path = base_lm or (lang and language_models.lang_lm_path(lang))
+    lm_path = base_lm or (lang and language_models.best_lm_path(lang))
     base = language_models.read_lm(lm_path, lang_symbols(lang)) if lm_path else None
-    log.info("base LM: %s", lm_path or f"a {options['order']}-gram, estimated from {corpus}")
-    train_set, dev_set = (path and read_noted(path, utt2conv=utt2conv, utt2spk=utt2spk) for path in (corpus, dev))
-    assert train_set
+    log.info("base LM: %s", lm_path or f"a {options['order']}-gram, estimated from the transcripts")
+
+    def read(paths: tuple[Path, ...]) -> Corpus:
+        return Corpus.join([read_noted(path, utt2conv=utt2conv, utt2spk=utt2spk) for path in paths])
+
+    train_set, dev_set = read(corpora), read(dev) if dev else None
 
     units, loaded_tagger = None, None
     if pieces:
@@ -83,7 +98,7 @@ def train(
         loaded_tagger = load_tagger(tagger)
     parts = tuple(part.replace("-", "_") for part in without)
     chosen = training.Options(acts=acts or ("predicted" if tagger else "position"), without=parts, **options)
-    trained = training.train(train_set, dev_set or None, chosen, base, units, loaded_tagger)
+    trained = training.train(train_set, dev_set, chosen, base, units, loaded_tagger)
     save_model(trained, model)
     if write_arpa:
         language_models.write_arpa(trained.mixture.base, write_arpa)

@@ -5,7 +5,7 @@ import click
 
 from rescorer.cli.common import DIRECTORY, EXISTING
 from rescorer.cli.corpus_options import who_and_when_options
-from rescorer.cli.decode_options import CONTEXT, decode_options, lang_symbols, old_lm_path, read_noted, read_old_lm
+from rescorer.cli.decode_options import CONTEXT, DecodeOptions, decode_options, read_noted
 from rescorer.cli.scoring_options import scoring_options
 
 if TYPE_CHECKING:
@@ -26,32 +26,30 @@ if TYPE_CHECKING:
 @scoring_options
 @who_and_when_options
 def tune(
-    model: Path, data: Path, source: str, lang: Path | None, old_lm: str | None, extra_costs: tuple[Path, ...],
-    acoustic_scale: float | None, out: Path | None, contexts: "tuple[Context, ...]", seed: int, rules: "ScoringRules",
-    utt2conv: Path | None, utt2spk: Path | None,
+    model: Path, data: Path, source: str, reading: DecodeOptions, out: Path | None, contexts: "tuple[Context, ...]",
+    seed: int, rules: "ScoringRules", utt2conv: Path | None, utt2spk: Path | None,
 ) -> None:  # fmt: skip
     """Fit MODEL's weights for the fewest word errors on the decode IN, whose references are in DATA."""
-    from rescorer.formats.array_dir import check_replaceable
-    from rescorer.formats.decodes import open_decode
+    from rescorer.formats.array_dir import check_array_dir
+    from rescorer.formats.language_models import read_lm
     from rescorer.formats.model_dir import load_model, save_model
+    from rescorer.formats.outputs import check_replaceable
     from rescorer.lm.config import CONTEXTS
-    from rescorer.model.model import TERMS
     from rescorer.rescoring import tuning
 
     check_replaceable(out or model, "model")
-    loaded, symbols = load_model(model), lang_symbols(lang)
-    old = read_old_lm(old_lm_path(lang, old_lm), symbols)
+    loaded, old_path = load_model(model), reading.old_lm_path(source)
+    check_array_dir(model)  # all of it, since saving it again would hide any damage
+    old_lm = read_lm(old_path, reading.symbols) if old_path else None
     corpus = read_noted(data, utt2conv=utt2conv, utt2spk=utt2spk, marks=True)
-    with open_decode(source, symbols, extra_costs) as decode:
+    with reading.open(source) as decode:
         tuned, results = tuning.tune(
-            loaded, corpus, decode, old, rules, contexts or CONTEXTS, acoustic_scale, seed=seed
+            loaded, corpus, decode, old_lm, rules, contexts or CONTEXTS, reading.acoustic_scale, seed=seed
         )
     save_model(tuned, out or model)
-    name = "CER" if rules.characters else "WER"
+    name = rules.rate_name
     click.echo(f"before: {results[0].before.kaldi_line(name)}")
     for result in results:
-        weights = tuned.tuned[result.context]
         click.echo(f"after, context {result.context}: {result.after.kaldi_line(name)}")
         click.echo(f"  {result.chosen}; {name} {result.cross_validated_wer:.2f} when cross-validated")
-        named = {term: getattr(weights, term) for term in TERMS} | weights.extra
-        click.echo("  " + ", ".join(f"{term.replace('_', ' ')} {weight:.3g}" for term, weight in named.items()))
+        click.echo(f"  {tuned.tuned[result.context]}")

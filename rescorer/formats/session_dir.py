@@ -8,21 +8,23 @@ import numpy as np
 from rescorer.errors import InputError
 from rescorer.formats.array_dir import load_array_dir, reporting_damage, save_array_dir
 from rescorer.formats.files import to_bytes
+from rescorer.lm.counts import ExpectedCounts
+from rescorer.lm.saved import Arrays, check_floats, check_indices, prefixed, require, under
 from rescorer.lm.state import ConversationState
-from rescorer.lm.timeline import ExpectedCounts, Timeline
+from rescorer.lm.timeline import Timeline
+from rescorer.lm.turns import WHO
+from rescorer.lm.vocabulary import NEW_WORDS
 from rescorer.model.model import Model
-from rescorer.model.soundness import check_memory
+from rescorer.queries import START, UNKNOWN
 
 FORMAT = 1
 
 
 def save_session(path: Path, model: Model, state: ConversationState | None, speakers: list[str]) -> None:
-    arrays: dict[str, np.ndarray] = {}
-    for name, each in _listeners(state).items():
-        own = each.timeline.heard.arrays() | {"who": each.timeline.who, "acts": each.token_acts(len(each.timeline))}
-        if each.evidence is not None:
-            own["evidence"] = each.evidence
-        arrays |= {f"{name}.{key}": array for key, array in own.items()}
+    arrays: Arrays = {}
+    for name, each in _states(state).items():
+        own = each.timeline.counts.arrays() | {"who": each.timeline.who, "acts": each.token_acts(len(each.timeline))}
+        arrays |= prefixed(name, own | (each.weighting.memory() if each.weighting else {}))
     save_array_dir(path, "session", FORMAT, {"model": _signature(model), "speakers": speakers}, arrays)
 
 
@@ -33,19 +35,37 @@ def load_session(path: Path, model: Model) -> tuple[ConversationState | None, li
             raise InputError(f"{path} was saved with another model; restore it with that one")
         speakers = list(settings["speakers"])
         state = ConversationState(model.mixture, "past") if model.mixture.config.caches else None
-        for name, each in _listeners(state).items():
-            heard = ExpectedCounts(
-                **{key: np.array(arrays[f"{name}.{key}"]) for key in ExpectedCounts.nothing(0).arrays()}
-            )
-            timeline, token_act = Timeline(np.array(arrays[f"{name}.who"]), heard), np.array(arrays[f"{name}.acts"])
-            check_memory(each.mixture, timeline, token_act, len(speakers), len(model.labels or ()))
-            each.restore(timeline, token_act, max(len(speakers), 1))
-            if each.evidence is not None:
-                each.evidence[:] = arrays[f"{name}.evidence"]
+        for name, each in _states(state).items():
+            own = {key: np.array(array) for key, array in under(name, arrays).items()}
+            timeline = Timeline(own["who"], ExpectedCounts(*(own[key] for key in ExpectedCounts.__match_args__)))
+            _check(timeline, model, len(speakers))
+            check_indices(own["acts"], timeline.counts.depth.shape, each.mixture.acts.count, "acts")
+            each.restore(timeline, own["acts"], max(len(speakers), 1))
+            for key, array in each.weighting.memory().items() if each.weighting else ():
+                array[:] = own[key]
         return state, speakers
 
 
-def _listeners(state: ConversationState | None) -> dict[str, ConversationState]:
+def _check(timeline: Timeline, model: Model, speakers: int) -> None:
+    counts, who, words, tokens = (
+        timeline.counts,
+        timeline.who,
+        len(model.mixture.base.words),
+        len(timeline.counts.depth),
+    )
+    require(who.dtype == WHO and who.ndim == 1, "utterances")
+    check_indices(who["speaker"], who.shape, speakers, "speakers")
+    check_indices(who["label"], who.shape, len(model.labels or ()), "labels", -1)
+    for sizes, total in ((counts.lengths, len(counts.words)), (counts.sizes, tokens)):
+        check_indices(sizes, who.shape, total + 1, "lengths")
+        require(sizes.sum() == total, "lengths")
+    check_indices(counts.words, (len(counts.words),), words, "words", UNKNOWN)
+    check_indices(counts.trigram, (tokens, 3), words + NEW_WORDS, "tokens", START)
+    check_indices(counts.depth, (tokens,), 2**30, "positions")
+    check_floats({"weights": counts.weight}, {"weights": (tokens,)})
+
+
+def _states(state: ConversationState | None) -> dict[str, ConversationState]:
     named = {"caches": state, "influence": state and state.influence}
     return {name: each for name, each in named.items() if each}
 

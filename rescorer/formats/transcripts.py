@@ -129,9 +129,9 @@ def _is_decode(path: Path) -> bool:
     has_scores = sum(bool(_NUMBER.search(line)) for line in lines) > len(lines) / 2
     if not (has_scores or form == "table" or b"\0" in head):
         return False
-    from rescorer.formats.decodes.recognise import _format_of
+    from rescorer.formats.decodes.recognise import recognise_format
 
-    kind = _format_of(path)
+    kind = recognise_format(path)
     if form != "table" or kind is None:
         return kind is not None
     try:  # a corpus table may have a column of confidences, but no id twice

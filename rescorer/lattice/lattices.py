@@ -56,3 +56,8 @@ class Rescored:
     origin: np.ndarray  # int32, for each arc: the input arc that it copies
     path_graph: np.ndarray  # float64, for each arc: the graph cost from the start through it; meant for trees
     acoustic_scale: float  # hypotheses rank by graph + acoustic_scale * acoustic
+
+    @property
+    def totals(self) -> np.ndarray:
+        """For each arc: the cost that paths rank by."""
+        return self.lattices.graph + self.acoustic_scale * self.lattices.acoustic

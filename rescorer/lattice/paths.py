@@ -3,8 +3,8 @@
 import numpy as np
 
 from rescorer.jit import kernel
-from rescorer.lattice.lattices import Lattices
-from rescorer.text import offsets_of
+from rescorer.lattice.lattices import EPSILON, Lattices
+from rescorer.text import Text, offsets_of
 
 
 def reduced_costs(lattices: Lattices, cost: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -22,6 +22,13 @@ def best_paths(lattices: Lattices, cost: np.ndarray) -> tuple[np.ndarray, np.nda
     _trace(lattices.first_state, lattices.target, best_arc, arcs, lengths)
     offsets = offsets_of(lengths)
     return arcs[: offsets[-1]], offsets
+
+
+def best_words(lattices: Lattices, cost: np.ndarray, label: np.ndarray, symbols: list[str]) -> Text:
+    """The symbols along the cheapest paths."""
+    arcs, offsets = best_paths(lattices, cost)
+    is_word = label[arcs] > EPSILON
+    return Text(symbols, label[arcs[is_word]], offsets_of(is_word)[offsets])
 
 
 def posteriors(lattices: Lattices, cost: np.ndarray) -> np.ndarray:

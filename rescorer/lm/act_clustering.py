@@ -1,10 +1,12 @@
-"""Finding dialog acts without labels: cues are grouped by the words that follow them."""
+"""Finding dialog acts without labels: cues are grouped by the words that follow them.
+
+A cue is a place in the turn, together with the word that was said last.
+"""
 
 import numpy as np
 
 from rescorer.lm.act_schemes import ClusterActs
-from rescorer.lm.timeline import TurnFeatures
-from rescorer.queries import Queries
+from rescorer.lm.training_text import TrainingText
 
 RARE_CUE = 8  # a cue seen less often takes the act of its place's rare cues as a whole
 FOLLOWERS = 500  # the most frequent words are told apart, and the rest count as one
@@ -13,23 +15,25 @@ ROUNDS = 12
 SMOOTHING = 20  # words of the background in each act's followers
 
 
-def cluster_acts(sentences: Queries, turns: TurnFeatures, words: int, most: int) -> dict[int, ClusterActs]:
+def cluster_acts(text: TrainingText, most: int) -> dict[int, ClusterActs]:
     """A clustering for each power of two below `most`, and for `most`. Little text may give fewer acts.
 
     Each splits the one before it, and then moves every cue to the act under which its followers are likeliest.
     """
-    history = sentences.history
-    place, last = ClusterActs.cues(
-        turns, sentences.utterance[history], sentences.depth[history], sentences.last[history]
-    )
-    columns = words + 2
-    cell = place * columns + last % columns
+    columns, cells, followers = len(text.tokens.words) + 2, [], []
+    for sentences, turns in text.pieces(context_words=1):
+        history = sentences.history
+        place, last = ClusterActs.cues(
+            turns, sentences.utterance[history], sentences.depth[history], sentences.last[history]
+        )
+        cells.append(place * columns + last % columns)
+        followers.append(sentences.word % columns)
+    cell, follower = np.concatenate(cells), np.concatenate(followers)
     seen = np.bincount(cell, minlength=ClusterActs.PLACES * columns)
     frequent = np.argsort(-seen, kind="stable")[: min(np.count_nonzero(seen >= RARE_CUE), MOST_CUES)]
     cue_of = np.arange(ClusterActs.PLACES).repeat(columns)
     cue_of[frequent] = ClusterActs.PLACES + np.arange(len(frequent))
 
-    follower = sentences.word % columns
     rank = np.minimum(np.argsort(np.argsort(-np.bincount(follower, minlength=columns), kind="stable")), FOLLOWERS)
     shape = (ClusterActs.PLACES + len(frequent), FOLLOWERS + 1)
     counts = np.bincount(cue_of[cell] * shape[1] + rank[follower], minlength=shape[0] * shape[1]).reshape(shape)

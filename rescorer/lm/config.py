@@ -57,7 +57,6 @@ class ModelConfig:
     caches: tuple[Cache, ...]  # those by act come last, and the widest of the others just before them
     order: int  # of the caches and the act distributions
     tau: int  # how many words back, and in `whole` context ahead, the caches reach
-    beta: float = 1e-8  # the paper's additive smoothing, for its unigram models
     own_words: bool = True  # whether the hypothesis's earlier words enter the caches
     sentence_ends: bool = True  # whether </s> is counted and predicted
 
@@ -68,26 +67,20 @@ class ModelConfig:
             and kinds == (int, int, bool, bool)
             and 1 <= self.order <= HIGHEST_ORDER
             and 1 <= self.tau <= MOST_TAU
-            and 0 < self.beta < inf
             and all(cache.decay > 0 and type(cache.by_act) is bool for cache in self.caches)
             and sorted(self.caches, key=lambda cache: cache.by_act) == list(self.caches)
         ):
-            raise ValueError(f"not a valid design: {self}")
+            raise ValueError(f"not a valid model config: {self}")
 
     @property
-    def gated(self) -> bool:
-        """Whether a gate sets the mixture weights; otherwise they are the paper's, adapted by MAP-EM."""
-        return self.kind == "full"
+    def decays(self) -> bool:
+        return any(cache.decay < inf for cache in self.caches)
 
     @property
     def sliding(self) -> bool:
         """Whether the caches hold exactly the last tau words, as the paper's do. Whole utterances are much faster."""
-        return self.order == 1 and not self.gated
-
-    @property
-    def has_act_words(self) -> bool:
-        return self.kind in WITH_ACT_WORDS
+        return self.order == 1 and not self.decays
 
     @property
     def has_acts(self) -> bool:
-        return self.has_act_words or any(cache.by_act for cache in self.caches)
+        return self.kind in WITH_ACT_WORDS or any(cache.by_act for cache in self.caches)

@@ -1,4 +1,4 @@
-"""The embedding component: a small feed-forward LM that also sees the turn and the conversation around it.
+"""The neural LM: a small feed-forward network that also sees the turn and the conversation around it.
 
 It is trained to be nearly normalised, so after one vector for each history, a word costs one dot product.
 """
@@ -6,11 +6,14 @@ It is trained to be nearly normalised, so after one vector for each history, a w
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from rescorer.jit import kernel
-from rescorer.lm.timeline import TURN_CLASSES, TurnFeatures
+from rescorer.lm.components import Component, Observation, Sizes
+from rescorer.lm.saved import Saved, check_floats, check_indices
+from rescorer.lm.turns import TURN_CLASSES, TurnFeatures
 from rescorer.nn.layers import Tensor, bag, dots, log_sum_exp, rectified_bag
 from rescorer.nn.optimiser import Parameters
 from rescorer.queries import Queries
@@ -92,40 +95,52 @@ def word_inputs(parameters: dict[str, Tensor], embeddings: Tensor) -> Tensor:
 def turn_inputs(parameters: dict[str, Tensor], summaries: Tensor, turns: TurnFeatures) -> Tensor:
     label = np.where(turns.label < 0, -1, TURN_CLASSES + turns.label)
     classes = np.concatenate([turns.classes, label[:, None]], axis=1, dtype=np.int32)
-    cues = bag(parameters["classes"], classes, np.ones((1, classes.shape[1]), np.float32))
-    return summaries @ parameters["context"] + cues
+    features = bag(parameters["classes"], classes, np.ones((1, classes.shape[1]), np.float32))
+    return summaries @ parameters["context"] + features
 
 
 def history_vectors(
-    parameters: dict[str, Tensor], table: Tensor, situation: Tensor, ids: np.ndarray, utterance: np.ndarray,
+    parameters: dict[str, Tensor], table: Tensor, turn: Tensor, ids: np.ndarray, utterance: np.ndarray,
     dropout: Callable[[Tensor], Tensor] = lambda values: values,
 ) -> Tensor:  # fmt: skip
-    return dropout(rectified_bag(table, situation, ids, _INPUT_WEIGHT, utterance)) @ parameters["output"]
+    return dropout(rectified_bag(table, turn, ids, _INPUT_WEIGHT, utterance)) @ parameters["output"]
 
 
 @dataclass(frozen=True)
-class NeuralLM:
+class NeuralLM(Component):
+    kind = "neural"
     parameters: Parameters
     row_of: np.ndarray  # int32, for each word and then for START and UNKNOWN
     log_share: np.ndarray  # float32, likewise: a rare word's share of its row, and 0 for the others
 
-    def probabilities(self, queries: Queries, turns: TurnFeatures, normalise: bool) -> tuple[np.ndarray, np.ndarray]:
-        """Each query's probability, and each history's vector."""
-        table, bias = self.parameters["embedding"], self.parameters["bias"]
-        vectors, rows = self.vectors(queries, turns), self.row_of[queries.word]
-        scores = dots(vectors, table, queries.history, rows) + bias[rows] + self.log_share[queries.word]
-        if normalise:
-            return np.exp(scores - self.log_normalisers(vectors)[queries.history]), vectors
-        return np.exp(np.minimum(scores, 0)), vectors
+    def score(self, seen: Observation, probabilities: np.ndarray, first: int) -> None:
+        queries, table, bias = seen.queries, self.parameters["embedding"], self.parameters["bias"]
+        rows = self.row_of[queries.word]
+        scores = dots(seen.vectors, table, queries.history, rows) + bias[rows] + self.log_share[queries.word]
+        scores = scores - self.log_normalisers(seen.vectors)[queries.history] if seen.normalise else scores
+        found = np.exp(np.minimum(scores, 0))
+        probabilities[:, first] = np.where(queries.unknown, np.minimum(seen.base_probability, found), found)
+
+    def save(self) -> Saved:
+        return Saved({}, self.parameters | {"rows": self.row_of, "rare_shares": self.log_share})
+
+    @classmethod
+    def load(cls, saved: Saved, sizes: Sizes) -> Self:
+        arrays = saved.arrays
+        (rows, size), hidden = arrays["embedding"].shape, arrays["depth"].shape[1]
+        shapes = network_shapes(rows, size, hidden, sizes.labels)
+        check_floats(arrays, shapes | {"rare_shares": (sizes.words + 2,)})
+        check_indices(arrays["rows"], (sizes.words + 2,), rows, "embedding rows")
+        return cls({name: arrays[name] for name in shapes}, arrays["rows"], arrays["rare_shares"])
 
     def vectors(self, queries: Queries, turns: TurnFeatures) -> np.ndarray:
         parameters, table = self.parameters, self._input_table(self.row_of[queries.last])
-        situation = turn_inputs(parameters, summarise(parameters["embedding"], self.row_of, turns), turns)
+        turn = turn_inputs(parameters, summarise(parameters["embedding"], self.row_of, turns), turns)
         ids, utterance = history_inputs(self.row_of, queries), queries.utterance
         vectors = np.empty((len(ids), parameters["output"].shape[1]), np.float32)
         for first in range(0, len(ids), _BLOCK):
             block = slice(first, first + _BLOCK)
-            vectors[block] = history_vectors(parameters, table, situation, ids[block], utterance[block])
+            vectors[block] = history_vectors(parameters, table, turn, ids[block], utterance[block])
         return vectors
 
     @cached_property

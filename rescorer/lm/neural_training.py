@@ -1,10 +1,14 @@
-"""Training the embedding component, by sampled softmax with a pull towards a normaliser of 1."""
+"""Training the neural LM, by sampled softmax with a pull towards a normaliser of 1."""
+
+from collections.abc import Iterator
+from itertools import count
 
 import autograd.numpy as anp
 import numpy as np
 from autograd import grad
 
 from rescorer.lm.neural import (
+    CONTEXT_WORDS,
     PADDING,
     RARE,
     NeuralLM,
@@ -15,18 +19,20 @@ from rescorer.lm.neural import (
     turn_inputs,
     word_inputs,
 )
-from rescorer.lm.timeline import LATER_FEATURES, TIMED_FEATURES, UNKNOWN_TURN, TurnFeatures
+from rescorer.lm.training_text import TrainingText
+from rescorer.lm.turns import LATER_FEATURES, TIMED_FEATURES, UNKNOWN_TURN, TurnFeatures
 from rescorer.ngram.backoff import BackoffLM
 from rescorer.nn.layers import Tensor, bag, dots, log_sum_exp
-from rescorer.nn.optimiser import Adam, Parameters, initial_parameters
-from rescorer.progress import progress
-from rescorer.queries import START, Queries
+from rescorer.nn.optimiser import Gradients, Parameters, Rows
+from rescorer.nn.training import descend, dropout, initial_parameters
+from rescorer.queries import START, UNKNOWN
+from rescorer.text import runs
 
 EMBEDDING, HIDDEN = 128, 384
 MOST_ROWS = 20_000
 EPOCH_TOKENS = 1_200_000  # an epoch of a larger corpus is a sample of this size, so that training time has a bound
 BATCH_TOKENS, SAMPLES = 1024, 400
-RATE, WEIGHT_DECAY = 4e-3, 0.1
+RATE, WEIGHT_DECAY, WARM_UP = 4e-3, 0.1, 50
 HIDDEN_DROPOUT, EMBEDDING_DROPOUT, SUMMARY_DROPOUT = 0.15, 0.1, 0.3
 NORMALISER_PULL = 0.2
 CONTEXT_ERRORS = 0.15  # the context will be recogniser output
@@ -34,103 +40,130 @@ NO_CONTEXT, NO_TIMES, NO_LATER = 0.12, 0.08, 0.4  # shares of utterances that te
 IMPOSSIBLE = -40.0  # the bias of a row that stands for no word
 
 
-def train_neural_lm(
-    sentences: Queries, turns: TurnFeatures, base: BackoffLM, labels: int, epochs: int, random: np.random.Generator
-) -> NeuralLM:
-    row_of, log_share = _rows(sentences.word, base)
-    counts = np.bincount(row_of[sentences.word], minlength=row_of.max() + 1).astype(np.float64)
-    counts[RARE] += np.any(base.known & (row_of[:-2] == RARE))
-    embedding = NeuralLM(_initial(counts, labels, random), row_of, log_share)
-    parameters, optimiser = embedding.parameters, Adam(embedding.parameters, WEIGHT_DECAY)
-    chance = np.minimum(SAMPLES * counts**0.6 / (counts**0.6).sum(), 1)
-
-    sizes = np.diff(sentences.first_query)
-    tokens = epochs * min(sizes.sum(), EPOCH_TOKENS)
-    order = np.concatenate([random.permutation(len(sizes)) for _ in range(-(-tokens // sizes.sum()))])
-    ends = sizes[order].cumsum()
-    size = min(BATCH_TOKENS, max(64, sizes.sum() // 100))  # a small corpus needs enough steps, too
-    cuts = ends.searchsorted(np.arange(0, tokens, size), "right")
-    batches = [batch for batch in np.split(order, cuts) if len(batch)][: len(cuts)]
-    for step, batch in enumerate(progress(batches, "training the embedding component")):
-        roughened = _roughened(turns.take(batch), sentences.last, random)
-        gradients, rows = _gradients(embedding, sentences.take(batch)[0], roughened, chance, random)
-        optimiser.step(
-            gradients, RATE * min((step + 1) / 50, 1 - step / len(batches)), {"embedding": rows, "bias": rows}
-        )
-
-    # Dropout shifts the normaliser by a constant.
-    batch = order[:200]
-    vectors = embedding.vectors(sentences.take(batch)[0], turns.take(batch))
-    parameters["bias"] -= embedding.log_normalisers(vectors).mean()
-    return embedding
-
-
-def _rows(words: np.ndarray, base: BackoffLM) -> tuple[np.ndarray, np.ndarray]:
-    """A row for each word seen twice. The others split one row as the base LM's unigrams do."""
-    counts = np.bincount(words[words >= 0], minlength=len(base.words))
+def untrained(text: TrainingText, base: BackoffLM, labels: int, random: np.random.Generator) -> NeuralLM:
+    """With a row for each word seen twice, and the text's unigrams as its biases."""
+    counts = text.word_counts()[:-1]
     frequent = np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts > 1), MOST_ROWS)]
     row_of = np.full(len(counts) + 2, RARE, np.int32)
     row_of[frequent], row_of[START] = np.arange(len(frequent)) + 2, PADDING
+    counts = _row_counts(text, row_of, base)
+    spread = {"embedding": 0.1, "input": EMBEDDING**-0.5, "output": HIDDEN**-0.5}
+    parameters = initial_parameters(network_shapes(len(counts), EMBEDDING, HIDDEN, labels), spread, random)
+    parameters["bias"][:] = np.where(counts > 0, np.log(np.maximum(counts, 1) / counts.sum()), IMPOSSIBLE)
+    return NeuralLM(parameters, row_of, rare_shares(row_of, base))
+
+
+def rare_shares(row_of: np.ndarray, base: BackoffLM) -> np.ndarray:
+    """The words without a row of their own split one as the base LM's unigrams do."""
     rare = np.flatnonzero(base.known & (row_of[:-2] == RARE))
     log_share = np.zeros(len(row_of), np.float32)
     log_unigram = -base.unigram_costs()[rare].astype(np.float64)
     log_share[rare] = log_unigram - np.logaddexp.reduce(log_unigram)
-    return row_of, log_share
+    return log_share
 
 
-def _initial(counts: np.ndarray, labels: int, random: np.random.Generator) -> Parameters:
-    spread = {"embedding": 0.1, "input": EMBEDDING**-0.5, "output": HIDDEN**-0.5}
-    parameters = initial_parameters(network_shapes(len(counts), EMBEDDING, HIDDEN, labels), spread, random)
-    parameters["bias"][:] = np.where(counts > 0, np.log(np.maximum(counts, 1) / counts.sum()), IMPOSSIBLE)
-    return parameters
+def train_neural_lm(
+    start: NeuralLM, text: TrainingText, base: BackoffLM, epochs: int, random: np.random.Generator,
+    word_vectors: np.ndarray | None = None, rate: float = RATE,
+) -> NeuralLM:  # fmt: skip
+    """`word_vectors` has a row for each word of the base LM, from a pretrained LM.
+
+    With them, an embedding is a learned projection of its word's vector plus a learned correction. So a rare word takes
+    after the words that the pretrained LM finds like it.
+    """
+    trainer = _Trainer(start, text, base, word_vectors, random)
+    tokens = int(text.sizes.sum())
+    size = min(BATCH_TOKENS, max(64, tokens // 100))  # a small corpus needs enough steps, too
+    steps, batches = -(-epochs * min(tokens, EPOCH_TOKENS) // size), _batches(text.sizes, size, random)
+    descend(trainer.trained, trainer.gradients, batches, steps, rate, WEIGHT_DECAY, WARM_UP, "training the neural LM")
+
+    parameters = {name: trainer.trained[name] for name in start.parameters}
+    neural = NeuralLM(parameters | {"embedding": trainer.embeddings(slice(None))}, start.row_of, start.log_share)
+    # Dropout shifts the normaliser by a constant.
+    vectors = neural.vectors(*text.take(random.permutation(len(text.sizes))[:200], CONTEXT_WORDS))
+    neural.parameters["bias"] -= neural.log_normalisers(vectors).mean()
+    return neural
 
 
-def _roughened(turns: TurnFeatures, pool: np.ndarray, random: np.random.Generator) -> TurnFeatures:
-    classes, draw = turns.classes, random.random(len(turns.words))
+def _row_counts(text: TrainingText, row_of: np.ndarray, base: BackoffLM) -> np.ndarray:
+    rows = np.append(row_of[:-2], row_of[UNKNOWN])
+    counts = np.bincount(rows, text.word_counts(), row_of.max() + 1)
+    counts[RARE] += np.any(base.known & (row_of[:-2] == RARE))
+    return counts
+
+
+def _batches(sizes: np.ndarray, size: int, random: np.random.Generator) -> Iterator[np.ndarray]:
+    for _ in count():
+        order = random.permutation(len(sizes))
+        yield from (order[run] for run in runs(sizes[order], size))
+
+
+class _Trainer:
+    def __init__(
+        self, start: NeuralLM, text: TrainingText, base: BackoffLM, word_vectors: np.ndarray | None,
+        random: np.random.Generator,
+    ) -> None:  # fmt: skip
+        self.text, self.row_of, self.random = text, start.row_of, random
+        self.trained = {name: np.array(array) for name, array in start.parameters.items()}
+        rows, size = self.trained["embedding"].shape
+        self.row_vectors = np.zeros((rows, 0 if word_vectors is None else word_vectors.shape[1]), np.float32)
+        if word_vectors is not None:
+            self.row_vectors[self.row_of[:-2]], self.row_vectors[RARE] = word_vectors, 0
+            self.trained["embedding"] *= 0.1
+        self.trained |= initial_parameters(
+            {"projection": (self.row_vectors.shape[1], size)}, {"projection": 0.1}, random
+        )
+        self.table = self.embeddings(slice(None))  # for the summaries, which are read but not trained through
+        # Rows are sampled by their counts, or where the text is a small one for adapting, by the biases that they have.
+        share = (_row_counts(text, self.row_of, base) + text.sizes.sum() * np.exp(self.trained["bias"])) ** 0.6
+        self.chance = np.minimum(SAMPLES * share / share.sum(), 1)
+
+    def embeddings(self, rows: np.ndarray | slice) -> np.ndarray:
+        return self.trained["embedding"][rows] + self.row_vectors[rows] @ self.trained["projection"]
+
+    def gradients(self, parameters: Parameters, utterances: np.ndarray) -> Gradients:
+        row_of, random = self.row_of, self.random
+        queries, turns = self.text.take(utterances, CONTEXT_WORDS)
+        _spoil_context(turns, self.text.tokens.ids, random)
+        targets, read = row_of[queries.word], np.unique(row_of[queries.last])
+        slot = np.zeros(len(self.chance), np.int32)
+        slot[read] = np.arange(len(read))
+        ids, summaries = history_inputs(slot[row_of], queries), summarise(self.table, row_of, turns)
+
+        # The normaliser is summed over the batch's own words and a sample of the others, weighted to be unbiased.
+        chance = self.chance.copy()
+        chance[targets], chance[read] = 1, 1
+        rows = np.flatnonzero(random.random(len(chance)) < chance)
+        weights = -np.log(chance[rows]).astype(np.float32)
+        targets, read = (rows.searchsorted(each).astype(np.int32) for each in (targets, read))
+
+        def loss(local: dict[str, Tensor]) -> Tensor:
+            table, bias = local["embedding"], local["bias"]
+            words = dropout(bag(table, read[:, None].copy(), np.ones((1, 1), np.float32)), EMBEDDING_DROPOUT, random)
+            inputs = anp.concatenate([local["depth"], word_inputs(local, words)])
+            turn = turn_inputs(local, dropout(summaries, SUMMARY_DROPOUT, random), turns)
+            vectors = history_vectors(
+                local, inputs, turn, ids, queries.utterance, lambda hidden: dropout(hidden, HIDDEN_DROPOUT, random)
+            )
+            log_normaliser = log_sum_exp(vectors @ table.T + (bias + weights))
+            scores = dots(vectors, table, np.arange(len(targets), dtype=np.int32), targets) + bias[targets]
+            return (log_normaliser - scores + NORMALISER_PULL * log_normaliser**2).sum()
+
+        self.table[rows] = table = self.embeddings(rows)
+        found = grad(loss)(parameters | {"embedding": table, "bias": parameters["bias"][rows]})
+        found["projection"] = self.row_vectors[rows].T @ found["embedding"]
+        return found | {name: Rows(rows, found[name]) for name in ("embedding", "bias")}
+
+
+def _spoil_context(turns: TurnFeatures, pool: np.ndarray, random: np.random.Generator) -> None:
+    """Put errors into it, and hide parts of it."""
+    draw = random.random(len(turns.words))
     no_past, no_later = draw < NO_CONTEXT, (draw < NO_CONTEXT) | (random.random(len(draw)) < NO_LATER)
-    sides = (turns.words, turns.own, no_past), (turns.later_words, turns.later_own, no_later)
-    for words, own, unknown in sides:
+    for words, own, hidden in ((turns.words, turns.own, no_past), (turns.later_words, turns.later_own, no_later)):
         wrong = (random.random(words.shape, np.float32) < CONTEXT_ERRORS) & (words != START)
         words[wrong] = random.choice(pool, np.count_nonzero(wrong))
-        words[unknown] = START
+        words[hidden] = START
         own &= words != START
-    for rows, cues in ((draw < NO_CONTEXT + NO_TIMES, TIMED_FEATURES), (no_later, LATER_FEATURES)):
-        classes[np.flatnonzero(rows)[:, None], cues] = UNKNOWN_TURN[cues]
-    classes[no_past] = UNKNOWN_TURN
-    return turns
-
-
-def _gradients(
-    embedding: NeuralLM, queries: Queries, turns: TurnFeatures, chance: np.ndarray, random: np.random.Generator
-) -> tuple[Parameters, np.ndarray]:
-    """The gradients, and the embedding rows that they are for."""
-    parameters, row_of = embedding.parameters, embedding.row_of
-    targets, read = row_of[queries.word], np.unique(row_of[queries.last])
-    slot = np.zeros(len(chance), np.int32)
-    slot[read] = np.arange(len(read))
-    ids = history_inputs(slot[row_of], queries)
-    summaries = summarise(parameters["embedding"], row_of, turns)  # read, not trained through
-
-    # The normaliser is summed over the batch's own words and a sample of the others, weighted to be unbiased.
-    chance = chance.copy()
-    chance[targets], chance[read] = 1, 1
-    rows = np.flatnonzero(random.random(len(chance)) < chance)
-    weights = -np.log(chance[rows]).astype(np.float32)
-    targets, read = (rows.searchsorted(each).astype(np.int32) for each in (targets, read))
-    every = np.arange(len(targets), dtype=np.int32)
-
-    def dropout(values: Tensor, rate: float = HIDDEN_DROPOUT) -> Tensor:
-        draws = np.frombuffer(random.bytes(values.size), np.uint8).reshape(values.shape)
-        return values * ((draws >= 256 * rate) * np.float32(1 / (1 - rate)))
-
-    def loss(local: dict[str, Tensor]) -> Tensor:
-        table, bias = local["embedding"], local["bias"]
-        words = dropout(bag(table, read[:, None].copy(), np.ones((1, 1), np.float32)), EMBEDDING_DROPOUT)
-        inputs = anp.concatenate([local["depth"], word_inputs(local, words)])
-        situation = turn_inputs(local, dropout(summaries, SUMMARY_DROPOUT), turns)
-        vectors = history_vectors(local, inputs, situation, ids, queries.utterance, dropout)
-        log_normaliser = log_sum_exp(vectors @ table.T + (bias + weights))
-        scores = dots(vectors, table, every, targets) + bias[targets]
-        return (log_normaliser - scores + NORMALISER_PULL * log_normaliser**2).sum()
-
-    return grad(loss)(parameters | {name: parameters[name][rows] for name in ("embedding", "bias")}), rows
+    for rows, features in ((draw < NO_CONTEXT + NO_TIMES, TIMED_FEATURES), (no_later, LATER_FEATURES)):
+        turns.classes[np.flatnonzero(rows)[:, None], features] = UNKNOWN_TURN[features]
+    turns.classes[no_past] = UNKNOWN_TURN

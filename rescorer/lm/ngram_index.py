@@ -5,17 +5,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from rescorer.jit import kernel
+from rescorer.lm.counts import WORD
 from rescorer.queries import UNKNOWN
 
 ANY = -3  # in place of an n-gram's last word: the count of its history
 HIGHEST_ORDER = 3
+_HASH, _NUMBER = 0, 1  # the columns of the table
 _MIX = 0x2545F4914F6CDD1D
 
 
 def with_any(trigrams: np.ndarray) -> np.ndarray:
     """The n-grams' histories. An unknown word counts for none."""
     histories = trigrams.copy()
-    histories[trigrams[:, 0] != UNKNOWN, 0] = ANY
+    histories[trigrams[:, WORD] != UNKNOWN, WORD] = ANY
     return histories
 
 
@@ -48,18 +50,18 @@ class NgramIndex:
 def _number(table: np.ndarray, size: int, trigrams: np.ndarray, add: bool, numbers: np.ndarray) -> int:
     mask = len(table) - 1
     for row in range(len(trigrams)):
-        if trigrams[row, 0] == UNKNOWN:
+        if trigrams[row, WORD] == UNKNOWN:
             continue
         key = 1
         for order in range(numbers.shape[1]):
             key = ((key ^ (key >> 29)) + trigrams[row, order] + 8) * _MIX
             slot, probes = (key >> 32) & mask, 0
-            while table[slot, 1] != 0 and table[slot, 0] != key and probes <= mask:
+            while table[slot, _NUMBER] != 0 and table[slot, _HASH] != key and probes <= mask:
                 slot, probes = (slot + 1) & mask, probes + 1
-            if table[slot, 1] == 0 and add:
+            if table[slot, _NUMBER] == 0 and add:
                 size += 1
-                table[slot, 0], table[slot, 1] = key, size
-            if table[slot, 0] != key or not 0 < table[slot, 1] <= size:
+                table[slot, _HASH], table[slot, _NUMBER] = key, size
+            if table[slot, _HASH] != key or not 0 < table[slot, _NUMBER] <= size:
                 break  # then no longer n-gram is there either
-            numbers[row, order] = table[slot, 1] - 1
+            numbers[row, order] = table[slot, _NUMBER] - 1
     return size

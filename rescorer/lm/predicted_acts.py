@@ -4,13 +4,16 @@ import numpy as np
 
 from rescorer.acts.tagger import CONTEXT_WORDS, Previous, Tagger
 from rescorer.lm.act_schemes import Acts
-from rescorer.lm.timeline import ExpectedCounts, TurnFeatures
+from rescorer.lm.counts import ExpectedCounts
+from rescorer.lm.turns import TurnFeatures
 from rescorer.queries import START, Queries
 
 _UTTERANCES = 1024  # tagged at once, which bounds memory
 
 
 class PredictedActs(Acts):
+    kind = "predicted"
+
     def __init__(self, tagger: Tagger, words: list[str]) -> None:
         self.tagger = tagger
         ids = tagger.encode([word.removeprefix("▁") for word in words])  # most common words are single pieces
@@ -27,14 +30,14 @@ class PredictedActs(Acts):
         chances = self.tagger.next_acts(queries.parent, self._tagger_id[queries.last], previous, ends=True)
         return np.ascontiguousarray(chances, np.float32)
 
-    def of_tokens(self, heard: ExpectedCounts, turns: TurnFeatures) -> np.ndarray:
+    def of_tokens(self, counts: ExpectedCounts, turns: TurnFeatures) -> np.ndarray:
         """An act drawn from the distribution just after the best word at the token's position.
 
         Taking the likeliest instead would leave rare acts without counts, and waste the share that they are given.
         """
         acts = []
-        for some in np.array_split(np.arange(len(heard)), len(heard) // _UTTERANCES + 1):
-            part, before = heard.take(some), turns.take(some)
+        for some in np.array_split(np.arange(len(counts)), len(counts) // _UTTERANCES + 1):
+            part, before = counts.take(some), turns.take(some)
             best = Queries.of_sentences(part.words, part.first_word, None)
             utterance = np.arange(len(part)).repeat(part.sizes)
             after = best.first_history[utterance] + np.minimum(part.depth + 1, part.lengths[utterance])

@@ -7,7 +7,9 @@ import numpy as np
 
 from rescorer.conversation.corpus import Corpus
 from rescorer.errors import InputError, examples
-from rescorer.lm.timeline import WHO, ExpectedCounts, Timeline
+from rescorer.lm.counts import ExpectedCounts
+from rescorer.lm.timeline import Timeline
+from rescorer.lm.turns import WHO
 from rescorer.queries import Queries
 from rescorer.text import Text
 
@@ -44,10 +46,8 @@ class Schedule:
         for rows, who in zip(self.rows, self.who, strict=True):
             said = tokens.take(rows)
             queries = Queries.of_sentences(said.ids, said.offsets, end)
-            yield (
-                Timeline(who, ExpectedCounts.of_queries(queries, np.ones(len(queries.word)), said.ids, said.offsets)),
-                queries,
-            )
+            counts = ExpectedCounts.of_queries(queries, np.ones(len(queries.word)), said.ids, said.offsets)
+            yield Timeline(who, counts), queries
 
 
 def _labels(corpus: Corpus, labels: list[str] | None) -> np.ndarray | int:

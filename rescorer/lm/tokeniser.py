@@ -1,92 +1,21 @@
-"""From words as a file spells them to the tokens of a model: its words, or sentencepiece pieces."""
+"""Turning the symbols of a text or a lattice into tokens, each symbol once."""
 
-import unicodedata
-from collections import Counter
 from collections.abc import Callable, Sequence
-from functools import cached_property
 
 import numpy as np
 
-from rescorer.conversation.punctuation import strip_punctuation
 from rescorer.jit import kernel
-from rescorer.ngram.backoff import BackoffLM
 from rescorer.queries import START, UNKNOWN, Queries
 from rescorer.text import Text, offsets_of
 
 WORD_START = "▁"  # sentencepiece's mark
 
 
-def _fold(word: str) -> str:
-    """One form for all letter cases, and for composed and decomposed accents."""
-    return unicodedata.normalize("NFC", word.casefold())
-
-
-def unified(text: Text, whole: Text | None = None) -> Text:
-    """The text without punctuation, each word in its most frequent letter case in `whole`, of which it is a part."""
-    whole = whole or text
-    counts: Counter[str] = Counter()
-    for word, count in zip(whole.words, np.bincount(whole.ids, minlength=len(whole.words)).tolist(), strict=True):
-        counts[strip_punctuation(word)] += count
-    usual = {_fold(form): form for form, count in reversed(counts.most_common()) if form and count}
-    index = {folded: i for i, folded in enumerate(usual)}
-    spelling = Tokeniser(lambda word: [index[key]] if (key := _fold(strip_punctuation(word))) in index else [])
-    return Text(list(usual.values()), *spelling.of_text(text))
-
-
-class Vocabulary:
-    """An LM's words, found in spite of letter case and punctuation."""
-
-    def __init__(self, lm: BackoffLM, pieces: bytes | None = None) -> None:
-        self.pieces = pieces
-        self.index = {lm.words[i]: i for i in np.flatnonzero(lm.known).tolist()}
-        self.index.pop("</s>", None)
-
-    @cached_property
-    def _folded(self) -> dict[str, int]:
-        return {_fold(word): i for word, i in reversed(self.index.items())}
-
-    @cached_property
-    def _splitter(self) -> Callable[[str], list[str]]:
-        assert self.pieces is not None
-        from rescorer.lm.pieces import splitter
-
-        return splitter(self.pieces)
-
-    def spell(self, word: str) -> list[int]:
-        """No tokens for mere punctuation, and UNKNOWN for what the LM lacks."""
-        if self.pieces is None:
-            return self._find(word)
-        pieces = self._splitter(word)
-        return [self.index.get(piece, UNKNOWN) for piece in pieces]
-
-    def spell_piece(self, piece: str) -> list[int]:
-        return [self.index.get(piece, UNKNOWN)]
-
-    def spell_pieces(self, pieces: str) -> list[int]:
-        """For an LM that may be of these pieces, or of the word that they make."""
-        tokens = [self.index.get(piece, UNKNOWN) for piece in pieces.split(" ")]
-        return self.spell_always(pieces.replace(" ", "").replace(WORD_START, "")) if UNKNOWN in tokens else tokens
-
-    def spell_always(self, word: str) -> list[int]:
-        return self.spell(word) or [UNKNOWN]
-
-    def _find(self, word: str) -> list[int]:
-        if word in self.index:
-            return [self.index[word]]
-        if word in ("<s>", "</s>") or not (plain := strip_punctuation(word)):
-            return []
-        for form in (word, plain, plain.strip("'")):
-            if (found := self.index.get(form, self._folded.get(_fold(form)))) is not None:
-                return [found]
-        parts = [self._folded.get(_fold(part), UNKNOWN) for part in plain.split("-")]
-        return [UNKNOWN] if UNKNOWN in parts else parts
-
-
 class Tokeniser:
-    """Spells a list of symbols, each once; the list may grow between calls."""
+    """Symbol i has the tokens from `offsets[i]` to `offsets[i + 1]`. The list of symbols may grow between calls."""
 
-    def __init__(self, spell: Callable[[str], Sequence[int]]) -> None:
-        self._spell = spell
+    def __init__(self, tokens_of: Callable[[str], Sequence[int]]) -> None:
+        self._tokens_of = tokens_of
         self._symbols: list[str] = []
         self.tokens, self.offsets = np.zeros(0, np.int32), np.zeros(1, np.int64)
 
@@ -95,7 +24,7 @@ class Tokeniser:
             self._symbols, self.tokens, self.offsets = symbols, self.tokens[:0], self.offsets[:1]
         elif len(symbols) == len(self.offsets) - 1:
             return
-        new = [self._spell(symbol) if symbol else () for symbol in symbols[len(self.offsets) - 1 :]]
+        new = [self._tokens_of(symbol) if symbol else () for symbol in symbols[len(self.offsets) - 1 :]]
         self.tokens = np.concatenate([self.tokens, np.array([token for tokens in new for token in tokens], np.int32)])
         self.offsets = np.concatenate([self.offsets[:-1], self.offsets[-1] + offsets_of(list(map(len, new)))])
         # Two more entries serve the start and the end of an utterance, as the symbols -2 and -1.

@@ -64,7 +64,9 @@ def check_unseen(model: Model, train: Corpus, held_out: Corpus, given: bool) -> 
 
 def _novelty(model: Model, train: Corpus, ngrams: np.ndarray) -> float:
     """The share of these distinct n-grams that the training text lacks. Where it is low, the language is just small."""
-    tokens = model.tokens(train.transcripts)
-    mix = np.array([1, 1 << 21, 1 << 42])[: ngrams.shape[1]]
-    known = Queries.of_sentences(tokens.ids, tokens.offsets, None).recent(ngrams.shape[1])
-    return 1 - float(np.isin(ngrams @ mix, known @ mix).mean())
+    tokens, mix = model.tokens(train.transcripts), np.array([1, 1 << 21, 1 << 42])[: ngrams.shape[1]]
+    is_known = np.zeros(len(ngrams), bool)
+    for part in map(tokens.take, runs(tokens.lengths + 1, 1_000_000)):
+        said = Queries.of_sentences(part.ids, part.offsets, None).recent(ngrams.shape[1])
+        is_known |= np.isin(ngrams @ mix, said @ mix)
+    return 1 - float(is_known.mean())

@@ -6,7 +6,7 @@ import numpy as np
 
 from rescorer.conversation.corpus import Corpus
 from rescorer.lm.caches import SPEAKER_SLOTS
-from rescorer.lm.mixture import STATICS, Mixture
+from rescorer.lm.mixture import Mixture
 from rescorer.lm.schedule import Schedule
 from rescorer.lm.state import ConversationState
 from rescorer.lm.timeline import Timeline
@@ -42,7 +42,7 @@ def influence(model: Model, corpus: Corpus) -> list[Influence]:
     conversations = zip(schedule.rows, schedule.transcripts(model.tokens(corpus.transcripts), None), strict=True)
     results = []
     for rows, (timeline, said) in progress(conversations, "influence", len(schedule.rows)):
-        timeline, speakers = _seated(timeline, corpus.speaker.take(rows).tolist())
+        timeline, speakers = _in_slots(timeline, corpus.speaker.take(rows).tolist())
         matrix, words = _shares(mixture, timeline, said, len(speakers))
         oovs = int(np.count_nonzero(said.word == UNKNOWN))
         results.append(Influence(corpus.conversation[rows[0]], speakers, matrix, words, oovs))
@@ -61,27 +61,29 @@ def fitted_weights(components: np.ndarray, prior_words: np.ndarray) -> np.ndarra
     return weights
 
 
-def _seated(timeline: Timeline, names: list[str]) -> tuple[Timeline, list[str]]:
+def _in_slots(timeline: Timeline, names: list[str]) -> tuple[Timeline, list[str]]:
     """Where there are more speakers than caches, those who say least count as one."""
     speaker = timeline.who["speaker"]
-    words = np.bincount(speaker, timeline.heard.lengths)
+    words = np.bincount(speaker, timeline.counts.lengths)
     quiet = np.isin(speaker, np.argsort(-words, kind="stable")[SPEAKER_SLOTS - 1 :]) & (len(words) > SPEAKER_SLOTS)
     _, first, slot = np.unique(np.where(quiet, -1, speaker), return_index=True, return_inverse=True)
     who = timeline.who.copy()
     who["speaker"] = first.argsort().argsort()[slot]
-    return Timeline(who, timeline.heard), [THE_REST if quiet[row] else names[row] for row in np.sort(first)]
+    return Timeline(who, timeline.counts), [THE_REST if quiet[row] else names[row] for row in np.sort(first)]
 
 
 def _shares(mixture: Mixture, timeline: Timeline, said: Queries, speakers: int) -> tuple[np.ndarray, np.ndarray]:
-    seen = ConversationState(mixture, "past", timeline).observe(np.arange(len(timeline)), said)
-    components = mixture.probabilities(seen)
+    state = ConversationState(mixture, "past", timeline)
+    seen, caches = state.observe(np.arange(len(timeline)), said), state.columns.slot >= 0
+    components = mixture.probabilities(seen, state.columns)
     # A thin cache leans on the base LM. What it predicts in that way was not taken from its speaker.
-    repeated = mixture.probabilities(replace(seen, base_cost=np.full_like(seen.base_cost, np.inf)))[:, STATICS:]
+    without_base = replace(seen, base_probability=np.zeros_like(seen.base_probability))
+    repeated = mixture.probabilities(without_base, state.columns)[:, caches]
     speaker = np.where(said.word == UNKNOWN, -1, timeline.who["speaker"][said.utterance[said.history]])
     matrix, words = np.zeros((speakers, speakers)), np.bincount(speaker[speaker >= 0], minlength=speakers)
-    prior_words = np.r_[np.ones(STATICS), np.full(speakers, 1 / speakers)]
+    prior_words = np.where(caches, 1 / speakers, 1.0)
     for n in np.flatnonzero(words):
         spoken = components[speaker == n]
         weights = fitted_weights(spoken, prior_words)
-        matrix[n] = weights[STATICS:] * (repeated[speaker == n] / (spoken @ weights)[:, None]).mean(axis=0)
+        matrix[n] = weights[caches] * (repeated[speaker == n] / (spoken @ weights)[:, None]).mean(axis=0)
     return matrix, words

@@ -3,45 +3,18 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 
-import numpy as np
-
 from rescorer.conversation.corpus import Corpus
 from rescorer.lm.act_schemes import LabelActs, PositionActs
 from rescorer.lm.config import Context
 from rescorer.lm.mixture import Mixture
 from rescorer.lm.schedule import Schedule
-from rescorer.lm.tokeniser import Tokeniser, Vocabulary
+from rescorer.lm.tokeniser import Tokeniser
+from rescorer.lm.vocabulary import Vocabulary
+from rescorer.model.weights import WORD_BIASES, WORD_FEATURES, Weights
+from rescorer.queries import within
 from rescorer.text import Text
 
-
-@dataclass(frozen=True)
-class Calibration:
-    """How to read the input's scores: `scale * (graph + acoustic_scale * acoustic + penalty * words)` is in nats."""
-
-    acoustic_scale: float
-    penalty: float = 0.0
-    scale: float = 1.0
-
-
-@dataclass(frozen=True)
-class Weights:
-    """The new graph cost is a weighted sum of terms, in which the old LM's cost is taken off."""
-
-    first_pass: Calibration
-    acoustic_scale: float  # for ranking the rescored hypotheses; 0 if tuning saw no acoustic costs
-    old: float  # where this is 0, the old LM counts as unknown
-    base: float
-    conversation: float  # of the mixture's cost less the base LM's
-    penalty: float = 0.0  # for each word
-    graph: float = 1.0  # of the input's graph cost
-    floor: float = 0.0  # of the correction for words that the recogniser knows better than the model does
-    extra: dict[str, float] = field(default_factory=dict)  # for the further costs that come with a decode
-    features: np.ndarray | None = None  # the word weights of `full`
-    word_bias: np.ndarray | None = None  # for each word of the model, and last for the unknown ones
-
-
-# The fields of Weights that are plain numbers, each with a term of the same name.
-TERMS = ("acoustic_scale", "graph", "old", "base", "conversation", "penalty", "floor")
+PLAIN_FEATURES = 5  # word features that are no ratio of a component's probability
 
 
 @dataclass(frozen=True)
@@ -59,7 +32,14 @@ class Model:
     def labels(self) -> list[str] | None:
         return self.mixture.acts.labels if isinstance(self.mixture.acts, LabelActs) else None
 
+    @property
+    def weight_sizes(self) -> dict[str, int]:
+        """Of the terms that have an array of weights."""
+        features = PLAIN_FEATURES + len(self.mixture.component_names) + len(self.mixture.config.caches)
+        return {WORD_FEATURES: features, WORD_BIASES: len(self.mixture.base.words) + 1}
+
     def describe(self) -> str:
+        """Saved sessions know their model by this text."""
         mixture, config = self.mixture, self.mixture.config
         parts = [
             f"kind {config.kind}",
@@ -73,7 +53,9 @@ class Model:
         return ", ".join(parts)
 
     def tokens(self, text: Text) -> Text:
-        return Text(self.mixture.base.words, *Tokeniser(self.vocabulary.spell).of_text(text))
+        """With UNKNOWN for the words that the base LM lacks."""
+        words, (ids, offsets) = self.mixture.base.words, Tokeniser(self.vocabulary.tokens).of_text(text)
+        return Text(words, within(ids, len(words)), offsets)
 
     def schedule(self, corpus: Corpus) -> Schedule:
         return Schedule.of(corpus, self.labels)

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from rescorer.conversation.corpus import Corpus
-from rescorer.lm.state import ConversationState
+from rescorer.lm.state import ConversationState, chunks
 from rescorer.model.model import Model
 from rescorer.progress import progress
-from rescorer.queries import UNKNOWN, Queries
+from rescorer.queries import Queries
 from rescorer.text import Text, runs
 
 
@@ -42,7 +42,7 @@ def likelihood(model: Model, corpus: Corpus) -> Likelihood:
     sums = np.zeros((4, len(corpus)))
 
     def add(rows: np.ndarray, queries: Queries, cost: np.ndarray, base_cost: np.ndarray) -> None:
-        known, first = queries.word != UNKNOWN, queries.first_query
+        known, first = ~queries.unknown, queries.first_query
         worded = np.flatnonzero(first[1:] > first[:-1])
         for total, values in zip(sums, (cost * known, base_cost * known, known, ~known), strict=True):
             total[rows[worded]] = np.add.reduceat(values, first[worded], dtype=np.float64)
@@ -61,7 +61,7 @@ def likelihood(model: Model, corpus: Corpus) -> Likelihood:
     conversations = zip(schedule.rows, schedule.transcripts(tokens, mixture.end), strict=True)
     for rows, (timeline, said) in progress(conversations, "perplexity", len(schedule.rows)):
         state = ConversationState(mixture, "past", timeline)
-        for now, queries, _ in state.chunks(said):
+        for now, queries, _ in chunks(said):
             scores = state.score(now, queries, normalise=True)
             add(rows[now], queries, -np.log(scores.probability), scores.seen.base_cost)
     return Likelihood(*sums)

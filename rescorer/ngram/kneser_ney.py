@@ -25,19 +25,27 @@ class _Counts(NamedTuple):
     suffixes: np.ndarray
     words: np.ndarray
     counts: np.ndarray
+    occurrences: np.ndarray
 
 
-def estimate(text: Text, order: int, vocabulary: Sequence[str] | None = None) -> BackoffLM:
-    """An unpruned model of the rows as sentences, over their words, those of `vocabulary`, and <unk>."""
+def estimate(text: Text, order: int, vocabulary: Sequence[str] | None = None, prune_from: int = 0) -> BackoffLM:
+    """A model of the rows as sentences, over their words, those of `vocabulary`, and <unk>.
+
+    From the order `prune_from` up, if that is 2 or more, n-grams that occur once are left out, as by lmplz's --prune.
+    """
     if not 1 <= order <= MAX_ORDER:
         raise InputError(f"an n-gram model cannot have order {order}; choose one from 1 to {MAX_ORDER}")
     if not len(text):
         raise InputError("there is no text to estimate an n-gram model from; give at least one utterance")
     words, tokens = _tokens(text, vocabulary or ())
     levels: list[Level] = []
+    kept: list[np.ndarray | None] = []
     probabilities = np.array([1 / (len(words) - 1)])  # below the unigrams, every word but <s> is equally likely
     for n, ngrams in enumerate(_adjusted_counts(tokens, order, len(words)), 1):
         discounts = _discounts(ngrams.counts, n)[np.minimum(ngrams.counts, 3)]
+        kept.append(ngrams.occurrences > 1 if 1 < prune_from <= n else None)
+        if kept[-1] is not None:
+            discounts = np.where(kept[-1], discounts, ngrams.counts)
         totals = np.bincount(ngrams.histories, ngrams.counts, len(probabilities))
         freed = np.bincount(ngrams.histories, discounts, len(probabilities))
         if levels:
@@ -48,6 +56,10 @@ def estimate(text: Text, order: int, vocabulary: Sequence[str] | None = None) ->
         costs = -np.log(probabilities)
         levels.append(Level(ngrams.histories, ngrams.words, costs, np.zeros(len(costs), np.float32)))
     levels[0].costs[_BOS] = ZERO_PROBABILITY_COST
+    for n, own in enumerate(kept):
+        if own is not None:
+            level, above = Level(*(column[own] for column in levels[n])), kept[n - 1]
+            levels[n] = level if above is None else level._replace(histories=offsets_of(above)[level.histories])
     return from_levels(words, levels, _UNK)
 
 
@@ -70,7 +82,7 @@ def _tokens(text: Text, vocabulary: Sequence[str]) -> tuple[list[str], np.ndarra
 def _adjusted_counts(tokens: np.ndarray, order: int, size: int) -> list[_Counts]:
     """Below the top order, an n-gram counts once for each distinct word before it, unless it starts a sentence."""
     zeros = np.zeros(size, np.int32)
-    orders = [_Counts(zeros, zeros, np.arange(size, dtype=np.int32), np.bincount(tokens, minlength=size))]
+    orders = [_Counts(zeros, zeros, np.arange(size, dtype=np.int32), np.bincount(tokens, minlength=size), zeros)]
     orders[0].counts[_BOS] = 0
     ends, nodes = np.arange(len(tokens)), tokens.copy()  # where the n-grams of this order end, and which they are
     for _ in range(1, order):
@@ -81,7 +93,8 @@ def _adjusted_counts(tokens: np.ndarray, order: int, size: int) -> list[_Counts]
         nodes[ends] = longer
         words_before = np.bincount(suffixes, minlength=len(orders[-1].counts))
         np.copyto(orders[-1].counts, words_before, where=words_before > 0)
-        orders.append(_Counts(histories, suffixes, words, np.bincount(longer, minlength=len(words))))
+        counts = np.bincount(longer, minlength=len(words))
+        orders.append(_Counts(histories, suffixes, words, counts, counts.astype(np.int32)))
     return orders
 
 

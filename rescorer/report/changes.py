@@ -5,14 +5,15 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from rescorer.formats.best_hypotheses import best_sentences
 from rescorer.formats.decodes import Batch
 from rescorer.lattice.paths import best_paths
+from rescorer.model.weights import BASE_LM, OLD_LM
 from rescorer.progress import progress
-from rescorer.report.causes import BASE_LM, GRAPH, OLD_LM, arc_causes, common_scale
+from rescorer.report.causes import GRAPH, arc_causes, common_scale
 from rescorer.rescoring.conversations import gather
 from rescorer.rescoring.passes import Passes
-from rescorer.rescoring.scorer import Audience, input_costs
-from rescorer.rescoring.tokenising import sentence, words_on
+from rescorer.rescoring.rescorer import Rescorer, Result
 from rescorer.text import Text
 
 
@@ -35,33 +36,28 @@ class Decision:
     def main_cause(self) -> str:
         """The terms that put the base LM in the old LM's place are large and mostly cancel, so they count as one."""
         gains = dict(self.gains)
-        name = "base LM for old LM" if gains[OLD_LM] or gains[GRAPH] else BASE_LM
-        gains[name] = sum(map(gains.pop, (OLD_LM, GRAPH, BASE_LM)))
+        name = "base LM for old LM" if gains.get(OLD_LM) or gains[GRAPH] else BASE_LM
+        gains[name] = sum(gains.pop(term, 0) for term in (OLD_LM, GRAPH, BASE_LM))
         return max(gains, key=gains.__getitem__)
 
 
 def decisions(passes: Passes) -> Iterator[Decision]:
     parts = range(1, passes.decode.parts + 1)
-    counts = gather(map(passes.count, progress(parts if passes.needs_counts else (), "first pass")))
-    audience_of = passes.conversations.audiences(passes.scorer.model.mixture, passes.context, counts.__getitem__)
+    states = passes.states(gather(map(passes.count, progress(parts, "first pass"))))
     for part in progress(parts, "rescoring"):
-        for batch in passes.decode.batches(part):
-            yield from _of_batch(passes, batch, audience_of(passes.conversations.rows(batch.keys)))
+        for batch, result in passes.results(part, states):
+            yield from _of_batch(passes.rescorer, batch, result)
 
 
-def _of_batch(passes: Passes, batch: Batch, audience: Audience) -> list[Decision]:
-    scorer, weights, extra_names = passes.scorer, passes.weights, passes.decode.extra_names
-    tokenised = scorer.reader.read(batch.lattices, batch.symbols, batch.extra)
-    rescored, expansion = scorer.rescore(tokenised, audience, weights, extra_names)
+def _of_batch(rescorer: Rescorer, batch: Batch, result: Result) -> list[Decision]:
+    weights, rescored = rescorer.weights, result.rescored
+    tokenised, expansion = result.scoring.tokenised, result.scoring.expansion
     lattices = rescored.lattices
     # Both paths are taken in the expanded lattices: the beam is measured from the input's best, so that is still there.
-    old_cost = input_costs(tokenised, weights.first_pass)[expansion.origin]
-    new_cost = lattices.graph + rescored.acoustic_scale * lattices.acoustic
+    old_cost = rescorer.input_costs(tokenised)[expansion.origin]
+    new_cost = rescored.totals
     old_paths, new_paths = (Text([], *best_paths(lattices, cost)) for cost in (old_cost, new_cost))
-    before, after = (
-        map(sentence, words_on(paths.ids, paths.offsets, lattices.label, batch.symbols))
-        for paths in (old_paths, new_paths)
-    )
+    before, after = (best_sentences(lattices, cost, batch.symbols) for cost in (old_cost, new_cost))
     found = list(map(Decision, batch.keys, before, after))
     changed = np.flatnonzero([decision.changed for decision in found])
     if not len(changed):
@@ -74,7 +70,7 @@ def _of_batch(passes: Passes, batch: Batch, audience: Audience) -> list[Decision
         """Of each winner over its loser, from a cost for each of `arcs`."""
         return np.subtract(*np.add.reduceat(cost, starts).reshape(2, -1)).tolist()
 
-    causes = arc_causes(scorer, tokenised, expansion, audience, weights, extra_names, arcs)
+    causes = arc_causes(rescorer, result, arcs)
     leads = -old_cost[arcs] / weights.first_pass.scale, new_cost[arcs] * common_scale(weights, tokenised.lattices)
     savings = map(saving, (*leads, *causes.values()))
     for index, old_lead, new_lead, *gains in zip(changed.tolist(), *savings, strict=True):

@@ -6,9 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from rescorer.lattice.paths import best_paths, posteriors, reduced_costs
-from rescorer.model.model import Calibration
-from rescorer.rescoring.scorer import input_costs
-from rescorer.rescoring.tokenising import TokenisedLattices
+from rescorer.model.weights import Calibration
+from rescorer.terms.tokenising import TokenisedLattices
 
 Risks = Callable[[np.ndarray], np.ndarray]  # from a batch's arc costs to its arc risks
 
@@ -24,12 +23,12 @@ def calibrate(batches: Sequence[tuple[TokenisedLattices, Risks]], start: Calibra
     """
     current = start
     for _ in range(2):  # risks are most exact near the best paths that they were measured from
-        risks = [risks_of(input_costs(tokenised, current)) for tokenised, risks_of in batches]
+        risks = [risks_of(tokenised.costs(current)) for tokenised, risks_of in batches]
 
         def errors(calibration: Calibration, risks: list[np.ndarray] = risks) -> np.ndarray:
             found = []
             for (tokenised, _), risk in zip(batches, risks, strict=True):
-                arcs, offsets = best_paths(tokenised.lattices, input_costs(tokenised, calibration))
+                arcs, offsets = best_paths(tokenised.lattices, tokenised.costs(calibration))
                 found.append(np.diff(np.append(0, risk[arcs].cumsum())[offsets]))
             return np.concatenate(found)
 
@@ -65,7 +64,7 @@ def _honest_scale(
     batches: Sequence[tuple[TokenisedLattices, Risks]], risks: list[np.ndarray], current: Calibration
 ) -> float:
     """The scale at which the paths with few errors are likeliest, by bisection on the sign of the slope."""
-    costs = [reduced_costs(r.lattices, input_costs(r, replace(current, scale=1.0)))[0] for r, _ in batches]
+    costs = [reduced_costs(r.lattices, r.costs(replace(current, scale=1.0)))[0] for r, _ in batches]
     detours = np.concatenate([cost[cost > 0] for cost in costs])
     if len(detours) < 100 or not any(risk.any() for risk in risks):
         return current.scale

@@ -1,19 +1,22 @@
 """Placing a decode's utterances in their conversations, and gathering each conversation's first-pass counts."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
+from typing import Protocol
 
 import numpy as np
 
 from rescorer.conversation.corpus import Corpus
 from rescorer.errors import InputError, examples
 from rescorer.lm.config import Context
+from rescorer.lm.counts import ExpectedCounts
 from rescorer.lm.mixture import Mixture
 from rescorer.lm.state import ConversationState
-from rescorer.lm.timeline import ExpectedCounts, Timeline
+from rescorer.lm.timeline import Timeline
 from rescorer.model.model import Model
-from rescorer.rescoring.scorer import Audience
+from rescorer.terms.base import Placed
 
 
 @dataclass(frozen=True)
@@ -21,14 +24,18 @@ class Counts:
     """The first pass over some utterances of one conversation."""
 
     rows: np.ndarray  # in the corpus
-    heard: ExpectedCounts
+    expected: ExpectedCounts
 
     @classmethod
     def join(cls, parts: Sequence["Counts"]) -> "Counts":
-        return cls(np.concatenate([part.rows for part in parts]), ExpectedCounts.join([part.heard for part in parts]))
+        return cls(
+            np.concatenate([part.rows for part in parts]), ExpectedCounts.join([part.expected for part in parts])
+        )
 
 
-CountsOf = Callable[[int], list[Counts]]  # all that there is for a conversation
+class CountsOf(Protocol):
+    def __getitem__(self, conversation: int, /) -> list[Counts]:
+        """All that there is for a conversation."""
 
 
 def gather(parts: Iterable[Iterable[tuple[int, Counts]]]) -> dict[int, list[Counts]]:
@@ -61,33 +68,36 @@ class Conversations:
         for members in np.split(order, np.flatnonzero(np.diff(conversation[order])) + 1) if len(rows) else ():
             yield int(conversation[members[0]]), members
 
-    def split(self, rows: np.ndarray, heard: ExpectedCounts) -> list[tuple[int, Counts]]:
+    def split(self, rows: np.ndarray, expected: ExpectedCounts) -> list[tuple[int, Counts]]:
         return [
-            (conversation, Counts(rows[members], heard.take(members))) for conversation, members in self.groups(rows)
+            (conversation, Counts(rows[members], expected.take(members))) for conversation, members in self.groups(rows)
         ]
 
     def timeline(self, conversation: int, parts: list[Counts]) -> Timeline:
         """Of several microphones' copies the first counts. An utterance that was not decoded has no words."""
         who = self.schedule.who[conversation]
         counts = Counts.join([*parts, Counts(np.zeros(0, np.int64), ExpectedCounts.nothing(1))])
-        order = np.lexsort((counts.rows, counts.heard.sizes[:-1] == 0))[::-1]
+        order = np.lexsort((counts.rows, counts.expected.sizes[:-1] == 0))[::-1]
         source = np.full(len(who), len(counts.rows))
         source[self.schedule.place[counts.rows[order]]] = order  # the last assignment to a place stands
-        return Timeline(who, counts.heard.take(source))
+        return Timeline(who, counts.expected.take(source))
 
-    def audiences(self, mixture: Mixture, context: Context, counts_of: CountsOf) -> Callable[[np.ndarray], Audience]:
-        """Gives the audience of each batch's rows. A conversation's listener serves on while batches stay in it."""
-        latest: dict[int, ConversationState] = {}
+    def states(self, mixture: Mixture, context: Context, counts: CountsOf) -> "States":
+        return States(self, mixture, context, counts)
 
-        def listen(rows: np.ndarray) -> Iterator[tuple[ConversationState, np.ndarray, np.ndarray]]:
-            for conversation, members in self.groups(rows):
-                state = latest.pop(conversation, None)
-                if state is None:
-                    parts = [] if context == "none" else counts_of(conversation)
-                    state = ConversationState(mixture, context, self.timeline(conversation, parts))
-                latest[conversation] = state
-                if len(latest) > 4:
-                    del latest[next(iter(latest))]
-                yield state, members, self.schedule.place[rows[members]]
 
-        return lambda rows: lambda: listen(rows)
+class States:
+    """The states of the conversations that were met last. Batches mostly go on with those."""
+
+    def __init__(self, conversations: Conversations, mixture: Mixture, context: Context, counts: CountsOf) -> None:
+        self._conversations, self._mixture, self._context, self._counts = conversations, mixture, context, counts
+        self._state = lru_cache(4)(self._new_state)
+
+    def placed(self, rows: np.ndarray) -> Iterator[Placed]:
+        """For a batch that has these rows of the corpus."""
+        for conversation, members in self._conversations.groups(rows):
+            yield Placed(self._state(conversation), members, self._conversations.schedule.place[rows[members]])
+
+    def _new_state(self, conversation: int) -> ConversationState:
+        parts = [] if self._context == "none" else self._counts[conversation]
+        return ConversationState(self._mixture, self._context, self._conversations.timeline(conversation, parts))

@@ -8,6 +8,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import fields
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -18,7 +19,7 @@ from rescorer.formats.decodes import Decode
 from rescorer.formats.decodes.base import BEST, RESCORED_DIRECTORY
 from rescorer.formats.files import SCRATCH, staged, write_text
 from rescorer.formats.outputs import RESCORED_FILE
-from rescorer.lm.timeline import ExpectedCounts
+from rescorer.lm.counts import ExpectedCounts
 from rescorer.progress import progress
 from rescorer.rescoring.conversations import Counts, gather
 from rescorer.rescoring.passes import Outcome, Passes
@@ -34,8 +35,9 @@ def run_here(passes: Passes, out: str, jobs: int = 1) -> Outcome:
     decode.check_output(out)
 
     def run(place: str) -> Outcome:
-        counts = gather(_each_part(passes.count, decode.parts * passes.needs_counts, jobs, "first pass"))
-        return Outcome.total(_each_part(passes.rescorer(place, counts.__getitem__), decode.parts, jobs, "rescoring"))
+        counts = gather(_each_part(passes.count, decode.parts * passes.rescorer.needs_counts, jobs, "first pass"))
+        write = partial(passes.write, place, passes.states(counts))
+        return Outcome.total(_each_part(write, decode.parts, jobs, "rescoring"))
 
     if not decode.is_directory:
         with RESCORED_FILE.guarding(decode.output_paths(out)):
@@ -81,16 +83,16 @@ class Jobs:
         for part in parts:
             with staged(self.work / f"count.{part}") as scratch:
                 scratch.mkdir()
-                for conversation, found in gather([passes.count(part) if passes.needs_counts else []]).items():
+                for conversation, found in gather([passes.count(part)]).items():
                     counts, saved = Counts.join(found), io.BytesIO()  # numpy's own writes do not name a full disk
-                    for array in (counts.rows, *counts.heard.arrays().values()):
+                    for array in (counts.rows, *counts.expected.arrays().values()):
                         np.save(saved, array)
                     (scratch / str(conversation)).write_bytes(saved.getvalue())
 
     def rescore(self, passes: Passes, parts: Sequence[int]) -> None:
         self._require("count")
         (self.work / "new").mkdir(exist_ok=True)
-        rescore = passes.rescorer(str(self.work / "new"), self._counts_of)
+        rescore = partial(passes.write, str(self.work / "new"), passes.states(self))
         for part in parts:
             write_text(self.work / f"rescore.{part}", json.dumps(vars(rescore(part))))
 
@@ -104,8 +106,8 @@ class Jobs:
         shutil.rmtree(self.work.parent)
         return outcome
 
-    def _counts_of(self, conversation: int) -> list[Counts]:
-        """Only this conversation's files are read."""
+    def __getitem__(self, conversation: int) -> list[Counts]:
+        """The conversation's counts. Only its own files are read."""
         found = []
         for part in range(1, self.decode.parts + 1):
             if (path := self.work / f"count.{part}" / str(conversation)).exists():

@@ -1,22 +1,21 @@
 """The two passes over a decode. Each works on one part at a time, so parts can be jobs of any scheduler."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from operator import iadd
+from operator import iadd, ne
 
 import numpy as np
 
 from rescorer.conversation.corpus import Corpus
-from rescorer.formats.decodes import Decode
-from rescorer.lattice.lattices import EPSILON, Lattices
-from rescorer.lattice.paths import best_paths
-from rescorer.lm.config import Context
-from rescorer.model.model import Weights
-from rescorer.queries import UNKNOWN
-from rescorer.rescoring.conversations import Conversations, Counts, CountsOf
-from rescorer.rescoring.scorer import Scorer
-from rescorer.rescoring.tokenising import TokenisedLattices, sentence, words_on
-from rescorer.text import Text
+from rescorer.formats.best_hypotheses import best_sentences
+from rescorer.formats.decodes import Batch, Decode
+from rescorer.model.model import Model
+from rescorer.queries import UNKNOWN, within
+from rescorer.rescoring.conversations import Conversations, Counts, CountsOf, States
+from rescorer.rescoring.defaults import rescorer_for
+from rescorer.rescoring.options import OldLm, RescoreOptions
+from rescorer.rescoring.rescorer import Result
+from rescorer.terms.base import Scoring
 
 
 @dataclass
@@ -45,55 +44,49 @@ class Outcome:
         self.unknown = sorted(set(self.unknown))[:10]
 
 
-def best_text(lattices: Lattices, acoustic_scale: float, symbols: list[str], penalty: float = 0.0) -> Text:
-    cost = lattices.graph + acoustic_scale * lattices.acoustic + penalty * (lattices.label > EPSILON)
-    return words_on(*best_paths(lattices, cost), lattices.label, symbols)
-
-
 class Passes:
-    def __init__(self, scorer: Scorer, corpus: Corpus, decode: Decode, context: Context, weights: Weights) -> None:
-        self.scorer, self.decode, self.context, self.weights = scorer, decode, context, weights
-        self.conversations = Conversations(scorer.model, corpus)
-        self.needs_counts = context != "none" and bool(scorer.model.mixture.config.caches)
+    def __init__(self, model: Model, corpus: Corpus, decode: Decode, old_lm: OldLm, options: RescoreOptions) -> None:
+        decode.take_ids_from(corpus)
+        self.decode, self.conversations = decode, Conversations(model, corpus)
+        self.rescorer = rescorer_for(model, old_lm, options, decode.acoustic_scale, decode.extra_names)
 
     def count(self, part: int) -> list[tuple[int, Counts]]:
         """The first pass: the part's counts, by conversation."""
         found = []
-        for batch in self.decode.batches(part):
-            rows = self.conversations.rows(batch.keys)
-            tokenised = self.scorer.reader.read(batch.lattices, batch.symbols, batch.extra)
-            found += self.conversations.split(rows, self.scorer.first_pass(tokenised, self.weights.first_pass))
+        for batch in self.decode.batches(part) if self.rescorer.needs_counts else ():
+            rows, tokenised = self.conversations.rows(batch.keys), self.rescorer.read(batch.lattices, batch.symbols)
+            found += self.conversations.split(rows, self.rescorer.first_pass(tokenised))
         return found
 
-    def rescorer(self, out: str, counts_of: CountsOf) -> Callable[[int], Outcome]:
-        """The second pass, as a function that rescores and writes a part."""
-        audience_of = self.conversations.audiences(self.scorer.model.mixture, self.context, counts_of)
+    def states(self, counts: CountsOf) -> States:
+        """For the second pass, from the first pass over all parts."""
+        return self.conversations.states(self.rescorer.model.mixture, self.rescorer.options.context, counts)
 
-        def rescore(part: int) -> Outcome:
-            outcome, first_pass = Outcome(), self.weights.first_pass
-            with self.decode.writer(out, part) as write:
-                for batch in self.decode.batches(part):
-                    audience = audience_of(self.conversations.rows(batch.keys))
-                    tokenised = self.scorer.reader.read(batch.lattices, batch.symbols, batch.extra)
-                    rescored, expansion = self.scorer.rescore(
-                        tokenised, audience, self.weights, self.decode.extra_names
-                    )
-                    write(batch, rescored)
-                    before = best_text(batch.lattices, first_pass.acoustic_scale, batch.symbols, first_pass.penalty)
-                    after = list(best_text(rescored.lattices, rescored.acoustic_scale, batch.symbols))
-                    changed = sum(old != new for old, new in zip(before, after, strict=True))
-                    best = [sentence(words) for words in after]
-                    outcome.add(
-                        Outcome(batch.keys, best, changed, expansion.pruned, expansion.narrowed, *_unknown(tokenised))
-                    )
-            return outcome
+    def results(self, part: int, states: States) -> Iterator[tuple[Batch, Result]]:
+        """The second pass."""
+        for batch in self.decode.batches(part):
+            tokenised = self.rescorer.read(batch.lattices, batch.symbols, batch.extra)
+            yield batch, self.rescorer.rescore(tokenised, states.placed(self.conversations.rows(batch.keys)))
 
-        return rescore
+    def write(self, out: str, states: States, part: int) -> Outcome:
+        outcome = Outcome()
+        with self.decode.writer(out, part) as write:
+            for batch, result in self.results(part, states):
+                rescored, expansion = result.rescored, result.scoring.expansion
+                write(batch, rescored)
+                tokenised = result.scoring.tokenised
+                before = best_sentences(tokenised.lattices, self.rescorer.input_costs(tokenised), batch.symbols)
+                best = best_sentences(rescored.lattices, rescored.totals, batch.symbols)
+                changed, unknown = sum(map(ne, before, best)), _unknown(result.scoring)
+                outcome.add(Outcome(batch.keys, best, changed, expansion.pruned, expansion.narrowed, *unknown))
+        return outcome
 
 
-def _unknown(tokenised: TokenisedLattices) -> tuple[int, int, list[str]]:
-    spelling = tokenised.spelling
+def _unknown(scoring: Scoring) -> tuple[int, int, list[str]]:
+    tokenised, tokeniser = scoring.tokenised, scoring.tokenised.tokeniser
     uses = np.bincount(tokenised.word + 1, minlength=len(tokenised.words) + 1)[1:]
-    lacking = np.unique(spelling.offsets.searchsorted(np.flatnonzero(spelling.tokens == UNKNOWN), "right") - 1)
-    lacking = lacking[(uses[lacking] > 0) & (lacking > 0)]
+    unknown = np.flatnonzero(within(tokeniser.tokens, len(scoring.model.mixture.base.words)) == UNKNOWN)
+    lacking = np.unique(tokeniser.offsets.searchsorted(unknown, "right") - 1)
+    lacking = lacking[(lacking > 0) & (lacking < len(uses))]
+    lacking = lacking[uses[lacking] > 0]
     return int(uses[1:].sum()), int(uses[lacking].sum()), [tokenised.words[word] for word in lacking[:10]]

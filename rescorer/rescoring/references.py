@@ -12,7 +12,7 @@ from rescorer.lm.tokeniser import WORD_START, Tokeniser
 from rescorer.metrics.scoring_rules import ScoringRules
 from rescorer.metrics.wer import ErrorCounts, error_counts
 from rescorer.model.model import Model
-from rescorer.rescoring.tokenising import TokenisedLattices
+from rescorer.terms.tokenising import TokenisedLattices
 from rescorer.text import Text
 
 ArcRisks = Callable[..., np.ndarray]  # (lattices, cost, word) -> risk, for each arc
@@ -43,7 +43,7 @@ class References:
         if tokenised.in_pieces:  # errors are then counted in pieces
             said = self.spoken.take(rows)
             spelled, optional = (
-                Text([], tokenised.spelling.tokens, tokenised.spelling.offsets),
+                Text([], tokenised.tokeniser.tokens, tokenised.tokeniser.offsets),
                 np.zeros(len(said.ids), bool),
             )
         else:
@@ -64,4 +64,4 @@ class References:
         return self._spelled[1]
 
     def _units(self, word: str) -> list[int]:
-        return [self._ids.setdefault(unit, len(self._ids)) for unit in (word if self.rules.characters else [word])]
+        return [self._ids.setdefault(unit, len(self._ids)) for unit in self.rules.units(word)]

@@ -15,12 +15,15 @@ from rescorer.formats.session_dir import load_session, save_session
 from rescorer.lattice.build import prefix_trees
 from rescorer.lattice.lattices import END
 from rescorer.lm.state import ConversationState
-from rescorer.lm.timeline import WHO, Timeline
+from rescorer.lm.timeline import Timeline
+from rescorer.lm.turns import WHO
 from rescorer.model.model import Model
+from rescorer.model.weights import extra_cost
 from rescorer.ngram.backoff import BackoffLM
-from rescorer.rescoring.scorer import Scorer
-from rescorer.rescoring.tokenising import TokenisedLattices
-from rescorer.rescoring.weights import Overrides, choose_weights
+from rescorer.rescoring.defaults import rescorer_for
+from rescorer.rescoring.options import RescoreOptions
+from rescorer.terms.base import Placed, Term
+from rescorer.terms.tokenising import TokenisedLattices
 from rescorer.text import offsets_of
 
 _MOST_SYMBOLS = 20_000  # spellings that are remembered; past this they are learned afresh, which bounds memory
@@ -55,13 +58,17 @@ class Session:
     but one session is for one thread.
     """
 
-    def __init__(self, model: Model, old_lm: BackoffLM | Path | str | None = None, acoustic_scale: float = 0.1) -> None:
+    def __init__(
+        self, model: Model, old_lm: BackoffLM | Path | str | None = None, acoustic_scale: float = 0.1,
+        terms: Sequence[Term] = (),
+    ) -> None:  # fmt: skip
         if isinstance(old_lm, Path | str):
             old_lm = read_lm(Path(old_lm), None)
-        tuned = model.tuned.get("past")
-        self._extra_names = [name for name, weight in tuned.extra.items() if weight] if tuned else []
-        self._weights = choose_weights(model, "past", bool(old_lm), acoustic_scale, self._extra_names, Overrides())
-        self._scorer, self._labels = Scorer(model, old_lm if self._weights.old else None), Labels()
+        tuned, prefix = model.tuned.get("past"), extra_cost("")
+        used = [name for name in tuned.terms if tuned.uses(name)] if tuned else []
+        self._extra_names = [name.removeprefix(prefix) for name in used if name.startswith(prefix)]
+        options = RescoreOptions("past", terms=tuple(terms))
+        self._rescorer, self._labels = rescorer_for(model, old_lm, options, acoustic_scale, self._extra_names), Labels()
         self._state = ConversationState(model.mixture, "past") if model.mixture.config.caches else None
         self._speakers: dict[str, int] = {}
         self._pending: tuple[str, np.ndarray, TokenisedLattices] | None = None
@@ -79,8 +86,8 @@ class Session:
         self._pending = None
         who = self._who(speaker, start, end, act)
         tokenised, owner = self._read(hypotheses)
-        audience = [(self._state.expecting(who), _FIRST, _FIRST + len(self._state.timeline))] if self._state else []
-        rescored, _ = self._scorer.rescore(tokenised, lambda: iter(audience), self._weights, self._extra_names)
+        placed = [Placed(self._state.expecting(who), _FIRST, _FIRST + len(self._state.timeline))] if self._state else []
+        rescored = self._rescorer.rescore(tokenised, placed).rescored
         self._pending = speaker, who, tokenised
 
         ends = np.flatnonzero(rescored.lattices.label == END)
@@ -97,16 +104,16 @@ class Session:
         (speaker, who, tokenised), self._pending = self._pending, None
         self._speakers.setdefault(speaker, len(self._speakers))
         if self._state:
-            self._state.hear(Timeline(who, self._scorer.first_pass(tokenised, self._weights.first_pass)))
+            self._state.add(Timeline(who, self._rescorer.first_pass(tokenised)))
             self._state.forget()
 
     def save(self, path: Path | str) -> None:
         """Write all that was committed to a directory, which is replaced whole or not at all."""
-        save_session(Path(path), self._scorer.model, self._state, list(self._speakers))
+        save_session(Path(path), self._rescorer.model, self._state, list(self._speakers))
 
     def restore(self, path: Path | str) -> None:
         """Go on from a saved state, in place of this session's own. The model must be the same."""
-        self._state, speakers = load_session(Path(path), self._scorer.model)
+        self._state, speakers = load_session(Path(path), self._rescorer.model)
         self._speakers, self._pending = {name: i for i, name in enumerate(speakers)}, None
 
     def _who(self, speaker: str, start: float | None, end: float | None, act: str | None) -> np.ndarray:
@@ -114,7 +121,7 @@ class Session:
             start = end = nan
         elif start is None or end is None or not (isfinite(end - start) and start <= end):
             raise InputError(f"an utterance cannot last from {start} to {end}; give both in seconds, or neither")
-        label, labels = -1, self._scorer.model.labels
+        label, labels = -1, self._rescorer.model.labels
         if labels is not None:
             if not act:
                 raise InputError("the model was trained with --acts labels; give each utterance's act")
@@ -137,4 +144,4 @@ class Session:
         offsets, first = offsets_of([len(row) for row in words]), np.array([0, len(words)])
         tree, owner = prefix_trees(labels, offsets, first, costs[:, 0].copy(), costs[:, 1].copy())
         extra = costs[owner, 2:] * (owner >= 0)[:, None] if self._extra_names else None
-        return self._scorer.reader.read(tree, self._labels.symbols, extra), owner
+        return self._rescorer.read(tree, self._labels.symbols, extra), owner

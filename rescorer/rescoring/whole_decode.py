@@ -1,17 +1,17 @@
 """Rescoring a finished decode in one call."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from rescorer.conversation.corpus import Corpus
-from rescorer.errors import InputError
 from rescorer.formats.decodes import Decode
-from rescorer.lm.config import CONTEXTS, Context
+from rescorer.lm.config import Context
 from rescorer.model.model import Model
 from rescorer.ngram.backoff import BackoffLM
 from rescorer.rescoring.jobs import run_here
+from rescorer.rescoring.options import RescoreOptions
 from rescorer.rescoring.passes import Passes
-from rescorer.rescoring.scorer import Scorer
-from rescorer.rescoring.weights import Overrides, choose_weights
+from rescorer.terms.base import Term
 
 
 def rescore(
@@ -22,11 +22,9 @@ def rescore(
     old_lm: BackoffLM | None = None,
     context: Context = "whole",
     jobs: int = 1,
+    terms: Sequence[Term] = (),
 ) -> dict[str, str]:
     """Write the rescored decode to `out`, in the input's form, and give each utterance's best hypothesis."""
-    if context not in CONTEXTS:
-        raise InputError(f"there is no context {context!r}; choose from {', '.join(CONTEXTS)}")
-    weights = choose_weights(model, context, bool(old_lm), decode.acoustic_scale, decode.extra_names, Overrides())
-    scorer = Scorer(model, old_lm if weights.old else None)
-    outcome = run_here(Passes(scorer, corpus, decode, context, weights), str(out), jobs)
+    passes = Passes(model, corpus, decode, old_lm, RescoreOptions(context, terms=tuple(terms)))
+    outcome = run_here(passes, str(out), jobs)
     return dict(zip(outcome.keys, outcome.best, strict=True))

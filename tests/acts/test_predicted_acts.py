@@ -45,7 +45,7 @@ def test_each_word_has_its_share_of_a_distribution_that_saw_only_the_words_befor
     timeline = conversation(model, ROWS)
     state, vocabulary = ConversationState(model.mixture, context, timeline), np.flatnonzero(model.mixture.base.known)
     for now in np.array([[0], [17], [29]]):
-        words = timeline.heard.take(now).words
+        words = timeline.counts.take(now).words
         sentence = Queries.of_sentences(words, np.array([0, len(words)]), model.mixture.end)
         for length, probability in enumerate(state.score(now, sentence).probability):
             alone = state.score(now, after(words[:length], vocabulary)).probability

@@ -39,7 +39,7 @@ def acts_of(model, rows):
     heard = Corpus.from_utterances(rows)
     ((timeline, said),) = model.schedule(heard).transcripts(model.tokens(heard.transcripts), None)
     turns, acts = timeline.turns(np.arange(len(timeline)), 3), model.mixture.acts
-    return acts.of_histories(said, turns)[said.history], acts.of_tokens(timeline.heard, turns)
+    return acts.of_histories(said, turns)[said.history], acts.of_tokens(timeline.counts, turns)
 
 
 @pytest.fixture(scope="module")

@@ -7,7 +7,6 @@ import pytest
 
 import rescorer
 from rescorer import Corpus, InputError, Options
-from rescorer.lm.mixture import STATICS
 from rescorer.lm.state import ConversationState
 from rescorer.model.perplexity import likelihood
 from rescorer.model.training import PARTS
@@ -45,7 +44,7 @@ def test_next_word_probabilities_sum_to_one(options, context):
     timeline = conversation(model, talk.utterances(3, 1))
     state, vocabulary = ConversationState(model.mixture, context, timeline), np.flatnonzero(model.mixture.base.known)
     for now in (0, 1, 25, 59):
-        words = timeline.heard.take(np.array([now])).words
+        words = timeline.counts.take(np.array([now])).words
         for length in range(len(words) + 1):
             scores = state.score(np.array([now]), after(words[:length], vocabulary), normalise=True)
             assert scores.probability.sum() == pytest.approx(1, abs=2e-4)
@@ -84,7 +83,7 @@ def test_an_utterance_never_reaches_its_own_caches(options, context):
 def test_decaying_caches_equal_a_direct_sum(context):
     model = talk.model(acts="position", without=("embedding", "influence"))
     mixture, timeline = model.mixture, conversation(model, talk.utterances(4, 1))
-    now, heard, speaker = 33, timeline.heard, timeline.who["speaker"]
+    now, heard, speaker = 33, timeline.counts, timeline.who["speaker"]
     words, vocabulary = heard.take(np.array([now])).words, np.flatnonzero(mixture.base.known)
     scores = ConversationState(mixture, context, timeline).score(np.array([now]), after(words[:3], vocabulary))
     turn = timeline.turns(np.arange(len(timeline)), 1).turn_position
@@ -104,7 +103,7 @@ def test_decaying_caches_equal_a_direct_sum(context):
                     yield said[depth : depth + 2], said[depth + 2], np.exp(-distance / cache.decay)
 
     checked = 0
-    for column, name in enumerate(mixture.component_names[STATICS:], STATICS):
+    for column, name in enumerate(mixture.component_names[2:], 2):
         cache = next(cache for cache in mixture.config.caches if name.startswith(cache.name + "/"))
         context_words = int(name[-1]) - 1
         counts = np.zeros(len(mixture.base.words))
@@ -138,7 +137,7 @@ def test_each_part_can_be_left_out(part):
     assert perplexities[0] != perplexities[1] and perplexities[1] == pytest.approx(perplexities[0], rel=0.4)
 
 
-def test_more_speakers_than_seats():
+def test_more_speakers_than_slots():
     for kind in ("full", "i3"):
         result = rescorer.perplexity(talk.model(kind), talk.corpus(6, 1, 400, speakers=150))
         assert result["perplexity"] < result["base_perplexity"]
@@ -149,7 +148,7 @@ def test_the_seed_decides_the_model():
         options = Options(seed=seed, contexts=("past",))
         mixture = rescorer.train(talk.corpus(1, 2, 15), talk.corpus(2, 1, 15), options).mixture
         return np.concatenate(
-            [a.ravel() for a in (*mixture.embedding.parameters.values(), *mixture.gates["past"].values())]
+            [a.ravel() for a in (*mixture.neural.parameters.values(), *mixture.weightings["past"].parameters.values())]
         )
 
     first = vectors(0)

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 from rescorer.conversation.corpus import Corpus, Utterance
-from rescorer.lm.roller.map_em import Prior
+from rescorer.lm.roller.map_em import AdaptedWeights
 from rescorer.lm.state import ConversationState
 from rescorer.model.perplexity import likelihood
 from rescorer.model.training import Options, train
@@ -91,7 +91,7 @@ def words_of(rows, b):
 
 def utterance_costs(model, training, rows, b, tau, beta):
     """-ln P of each utterance. Each word's E-step uses the weights of its time; the M-step follows each utterance."""
-    terms, prior, lm = TERMS[model.mixture.config.kind], model.mixture.priors["past"], model.mixture.base
+    terms, prior, lm = TERMS[model.mixture.config.kind], model.mixture.weightings["past"], model.mixture.base
     general = {w: exp(-lm.unigram_costs()[lm.words.index(w)]) for w in VOCABULARY}
     words, costs, explained = words_of(rows, b), [], defaultdict(float)
 
@@ -155,9 +155,11 @@ def trained(kind, b, tau, beta, strength, **more):
     acts = {"acts": "labels"} if b is None else {"border": b}
     options = Options(kind, 1, tau=tau, beta=beta, noise=0, sentence_ends=False, contexts=("past",), **acts)
     model = train(*map(Corpus.from_utterances, (TRAINING, conversation("z", 3))), replace(options, **more))
-    mean = model.mixture.priors["past"].mean
+    mean = model.mixture.weightings["past"].mean
     mean = np.random.default_rng(tau).uniform(0.5, 2, mean.shape) * (mean > 0)
-    return replace(model, mixture=replace(model.mixture, priors={"past": Prior(mean / mean.sum(), strength)}))
+    return replace(
+        model, mixture=replace(model.mixture, weightings={"past": AdaptedWeights(mean / mean.sum(), strength)})
+    )
 
 
 @pytest.mark.parametrize("kind", TERMS)

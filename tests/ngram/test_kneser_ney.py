@@ -10,6 +10,7 @@ from pytest import approx
 from rescorer.errors import InputError
 from rescorer.formats.language_models import write_arpa
 from rescorer.ngram.kneser_ney import estimate
+from rescorer.ngram.trie import to_ngrams
 from rescorer.text import Text
 from tests.lm_files import LN_10, scored
 
@@ -109,3 +110,17 @@ def test_ami_perplexity_equals_that_of_lmplz(shared):
     ids = np.array([index[word] for row in rows for word in ("<s>", *row, "</s>")])
     costs = lm.walk(np.where(ids == lm.bos, -1, np.arange(len(ids)) - 1), ids)[1]
     assert costs.sum(dtype=float) == approx(-LN_10 * sum(peer.score(" ".join(row)) for row in rows), rel=1e-6)
+
+
+def test_a_pruned_model_lacks_the_singletons_and_is_still_normalised():
+    random = np.random.default_rng(0)
+    text = Text.from_rows([f"w{i}" for i in random.zipf(1.6, 8) % 30] for _ in range(300))
+    whole, pruned = estimate(text, 4), estimate(text, 4, prune_from=3)
+    sizes = [[len(order.ids) for order in to_ngrams(lm)] for lm in (whole, pruned)]
+    assert sizes[1][:2] == sizes[0][:2] and all(
+        0 < 2 * few < many for many, few in zip(*sizes, strict=True) if few != many
+    )
+    assert sizes[1][2] < sizes[0][2]
+    words = np.flatnonzero(pruned.known)
+    for state in range(len(pruned.state_table) - 1):
+        assert np.exp(-pruned.costs(np.full(len(words), state), words)).sum() == pytest.approx(1, abs=1e-4)

@@ -1,6 +1,5 @@
 import json
 import shutil
-from dataclasses import replace
 from itertools import chain
 from types import SimpleNamespace
 
@@ -14,17 +13,15 @@ from rescorer.formats.language_models import read_lm
 from rescorer.formats.model_dir import load_model
 from rescorer.formats.symbols import read_symbols
 from rescorer.lm.pieces import splitter, train_pieces
-from rescorer.lm.word_features import feature_count
-from rescorer.model.model import Calibration, Weights
 from rescorer.model.training import Options, train
-from rescorer.report.causes import column_shares
+from rescorer.model.weights import Calibration
 from rescorer.report.changes import decisions
 from rescorer.rescoring.jobs import run_here
+from rescorer.rescoring.options import RescoreOptions
 from rescorer.rescoring.passes import Passes
-from rescorer.rescoring.scorer import Scorer
+from rescorer.terms.conversation import column_shares
+from tests import talk
 from tests.report.pages import keyed
-
-NOTHING = Weights(Calibration(0.1), acoustic_scale=0.1, old=0, base=0, conversation=0)
 
 
 @pytest.fixture(scope="module")
@@ -39,23 +36,20 @@ def models(demo):
     }
 
 
-def every_term(model):
-    weights = Weights(Calibration(0.08, 0.3, 1.5), 0.2, old=0.7, base=1.5, conversation=1.1, penalty=-0.4, graph=1.2)
-    if not model.mixture.config.gated:
-        return weights
-    random = np.random.default_rng(0)
-    features, bias = (
-        random.normal(0, 0.2, size).astype(np.float32)
-        for size in (feature_count(model.mixture), len(model.mixture.base.words) + 1)
-    )
-    return replace(weights, floor=0.5, features=features, word_bias=bias)
+def every_term(model, **changes):
+    terms = {"old": 0.7, "base": 1.5, "conversation": 1.1, "penalty": -0.4, "graph": 1.2}
+    if model.mixture.config.kind == "full":
+        random = np.random.default_rng(0)
+        features, bias = (random.normal(0, 0.2, size).astype(np.float32) for size in model.weight_sizes.values())
+        terms |= {"floor": 0.5, "features": features, "word_bias": bias}
+    return talk.weights(Calibration(0.08, 0.3, 1.5), 0.2, **terms | changes)
 
 
 def run(demo, model, weights, source, out=None, context="whole", extra=()):
     symbols = read_symbols(demo / "data/lang/words.txt")
-    scorer = Scorer(model, read_lm(demo / "data/lang/lm.arpa", symbols))
+    model, old_lm = talk.with_weights(model, weights), read_lm(demo / "data/lang/lm.arpa", symbols)
     with open_decode(str(demo / "exp" / source), symbols, extra) as decode:
-        passes = Passes(scorer, read_corpus(demo / "data/eval"), decode, context, weights)
+        passes = Passes(model, read_corpus(demo / "data/eval"), decode, old_lm, RescoreOptions(context))
         if out:
             run_here(passes, str(out))
         return list(decisions(passes))
@@ -104,7 +98,7 @@ def lists(demo, models, nbest, tmp_path_factory):
     extra.write_text("".join(f"{key} {i % 7}\n" for i, key in enumerate(keyed(nbest / "text"))))
 
     def rescored(**without):
-        weights = replace(every_term(models["full"]), **{"extra": {"neural": 0.6}} | without)
+        weights = every_term(models["full"], **{"extra": {"neural": 0.6}} | without)
         out = tmp_path_factory.mktemp("out")
         found = run(demo, models["full"], weights, nbest, out, extra=[extra])
         # The new acoustic scale is 2.5 times the old one.
@@ -131,20 +125,24 @@ def test_leads_are_those_in_the_files_that_rescore_reads_and_writes(nbest, lists
 @pytest.mark.parametrize(
     ("causes", "without"),
     [
-        (["old LM removed"], {"old": 0}),
+        (["old LM"], {"old": 0}),
         (["base LM"], {"base": 0}),
         (["graph cost reweighted"], {"graph": 2.5}),
-        (["floor"], {"floor": 0}),
-        (["word weights"], {"features": None}),
+        (["old LM interpolation"], {"floor": 0}),
+        (["word features"], {"features": None}),
         (["word biases"], {"word_bias": None}),
         (["penalty"], {"penalty": 0.3 * 2.5}),
         (["extra cost neural"], {"extra": {"neural": 0}}),
-        (["cache", "embedding"], {"conversation": 0}),
+        (["cache", "neural LM"], {"conversation": 0}),
     ],
 )
 def test_a_cause_is_what_its_term_adds_to_the_written_costs(lists, causes, without):
-    (changed, new), (_, lacking) = lists(), lists(**without)
-    gains = [sum(gain for name, gain in d.gains.items() if any(cause in name for cause in causes)) for d in changed]
+    both = {"floor": 0} if "old" in without else {}  # without an old LM, interpolation is another term
+    (changed, new), (_, lacking) = lists(**both), lists(**both, **without)
+    gains = [
+        sum(gain for name, gain in d.gains.items() if name in causes or ("cache" in causes and "cache" in name))
+        for d in changed
+    ]
     assert gains == pytest.approx([lead(d, new) - lead(d, lacking) for d in changed], abs=1e-3)
     assert np.abs(gains).max() > 0.05
 
@@ -154,9 +152,8 @@ def test_a_columns_share_is_its_part_of_the_way_from_the_base_lm_to_the_mixture(
     components, weights = random.uniform(0.01, 0.2, (6, 4)), random.dirichlet(np.ones(4), 6)
     components[0], components[1, 2] = 0.125, components[1, 0]
     base, mixed = components[:, :1], (components * weights).sum(axis=1)
-    seen = SimpleNamespace(base_cost=-np.log(base[:, 0]))
     scores = SimpleNamespace(components=components, weights=weights, weight_row=np.arange(6), probability=mixed)
-    shares = column_shares(SimpleNamespace(seen=seen, **vars(scores)))
+    shares = column_shares(SimpleNamespace(base_cost=-np.log(base[:, 0]), **vars(scores)))
     excess, steps = weights * (components - base), (np.arange(2000) + 0.5) / 2000
     integral = np.mean([-excess / (base + step * excess.sum(axis=1, keepdims=True)) for step in steps], axis=0)
     assert shares == pytest.approx(integral, abs=1e-5)
@@ -171,8 +168,8 @@ def test_a_repeated_word_is_put_down_to_the_caches_that_heard_it(models, tmp_pat
     lists = {"u1": [["the kiln the kiln the kiln", 0]], "u2": [["the kitchen", 0], ["the kiln", -0.01]]}
     (tmp_path / "lists.json").write_text(json.dumps(lists))
     with open_decode(str(tmp_path / "lists.json"), None) as decode:
-        weights = replace(NOTHING, conversation=1)
-        _, decision = decisions(Passes(Scorer(models["full"], None), corpus, decode, "past", weights))
+        model = talk.with_weights(models["full"], conversation=1)
+        _, decision = decisions(Passes(model, corpus, decode, None, RescoreOptions("past")))
     assert decision.after == "the kiln"
     assert sum(gain for name, gain in decision.gains.items() if name.startswith(helps)) > 0.01
     assert [gain for name, gain in decision.gains.items() if name.startswith(silent)] == pytest.approx(
@@ -185,8 +182,8 @@ def test_raising_all_weights_together_is_no_cause(demo, models, nbest, tmp_path,
     if one_total:
         nbest = shutil.copytree(nbest, tmp_path / "nbest")
         (nbest / "ac_cost").write_text("".join(f"{key} 0\n" for key in keyed(nbest / "text")))
-    plain = replace(NOTHING, old=1, base=1, conversation=1)
-    raised = replace(plain, acoustic_scale=0.1 if one_total else 0.4, graph=4, old=4, base=4, conversation=4)
+    plain = talk.weights(old=1, base=1, conversation=1)
+    raised = talk.weights(acoustic_scale=0.1 if one_total else 0.4, graph=4, old=4, base=4, conversation=4)
     first, second = (run(demo, models["i3"], weights, nbest) for weights in (plain, raised))
     assert any(decision.changed for decision in first)
     for one, other in zip(first, second, strict=True):

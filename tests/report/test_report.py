@@ -114,7 +114,9 @@ def test_a_decoded_utterance_without_a_reference_is_still_context(cli, demo, tmp
     assert f"having no reference: {len(lines) // 2} (" in pages[1].texts("./body/p[@class='warning']")[0]
 
 
-@pytest.mark.parametrize(("page", "message"), [("text", "ends in .html"), ("link.html", "may be an input")])
+@pytest.mark.parametrize(
+    ("page", "message"), [("text", "ends in .html"), ("link.html", "not known as an earlier report")]
+)
 def test_no_input_is_overwritten(small, tmp_path, page, message):
     (tmp_path / "link.html").symlink_to("text")
     assert message in small("u1 the\n", {"u1": TWO}, page=page, ok=False)

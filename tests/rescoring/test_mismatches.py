@@ -7,8 +7,8 @@ import pytest
 
 import rescorer
 from rescorer import Corpus, Options
-from rescorer.model.model import Calibration
-from rescorer.rescoring.weights import default_weights
+from rescorer.model.weights import INTERPOLATION, Calibration
+from rescorer.rescoring.defaults import default_weights
 from tests import talk
 
 ROWS = talk.utterances(15, 4, 100)
@@ -38,7 +38,7 @@ def test_poor_knowledge_of_who_and_when_does_no_harm(change, tmp_path):
     assert whole <= min(none, INPUT_ERRORS)
 
 
-def test_the_floor_damps_the_reward_for_a_word_that_our_text_spells_otherwise(tmp_path):
+def test_interpolation_damps_the_reward_for_a_word_that_our_text_spells_otherwise(tmp_path):
     def respelled(seed, conversations):
         rng, rows = random.Random(0), talk.utterances(seed, conversations, 30)
         return Corpus.from_utterances(
@@ -51,7 +51,8 @@ def test_the_floor_damps_the_reward_for_a_word_that_our_text_spells_otherwise(tm
     none, whole = errors(model, ROWS, tmp_path)
     assert whole <= min(none, INPUT_ERRORS)
 
-    unguarded = talk.with_weights(model, **vars(default_weights(model, False, Calibration(0.1))) | {"floor": 0})
+    defaults = default_weights(model, False, Calibration(0.1))
+    unguarded = talk.with_weights(model, replace(defaults, terms=defaults.terms | {INTERPOLATION: 0}))
     errors(unguarded, ROWS, tmp_path / "unguarded")
     said = sum(row.words.count("so") for row in ROWS)
     with_floor, without = (

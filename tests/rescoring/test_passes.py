@@ -6,12 +6,12 @@ import pytest
 
 import rescorer
 from rescorer import Corpus, InputError, Options, Utterance
+from rescorer.formats.best_hypotheses import sentence
 from rescorer.lm.pieces import splitter, train_pieces
 from rescorer.model.perplexity import likelihood
 from rescorer.rescoring.jobs import run_here
+from rescorer.rescoring.options import RescoreOptions
 from rescorer.rescoring.passes import Passes
-from rescorer.rescoring.scorer import Scorer
-from rescorer.rescoring.tokenising import sentence
 from tests import lm_files, talk
 from tests.formats.decodes.helpers import put, read
 
@@ -50,15 +50,15 @@ def test_a_lattice_scores_as_the_list_of_all_its_paths(kind, tmp_path):
     """With no beam, and without the parts that read more than the last words of a merged history."""
     parts = {"base": (), "i3": ("own_words",), "full": ("own_words", "embedding")}[kind]
     model = talk.with_weights(talk.model(kind, without=parts), base=1, conversation=0.7, penalty=0.3)
-    scorer, corpus, weights = Scorer(model, None, float("inf")), Corpus.from_utterances(ROWS), model.tuned["whole"]
+    corpus, options = Corpus.from_utterances(ROWS), RescoreOptions(beam=float("inf"))
     lattices, lists = (
         talk.write_lattices(tmp_path / "lat", ROWS),
         talk.write_lists(tmp_path / "list", ROWS, lambda r: talk.nbest(r, 999)),
     )
     with rescorer.open_decode(str(lattices), None) as first, rescorer.open_decode(str(lists), None) as second:
-        counts = dict(Passes(scorer, corpus, first, "whole", weights).count(1)) if kind != "base" else {}
+        counts = dict(Passes(model, corpus, first, None, options).count(1)) if kind != "base" else {}
         for decode, out in ((first, "lat2"), (second, "list2")):
-            passes = Passes(scorer, corpus, decode, "whole", weights)
+            passes = Passes(model, corpus, decode, None, options)
             passes.count = lambda part: list(counts.items())  # the same context for both
             run_here(passes, str(tmp_path / out))
     paths = {key: {text: graph for text, graph, _ in found} for key, found in read(tmp_path / "lat2", None).items()}
@@ -211,3 +211,22 @@ def test_a_lattice_of_pieces_scores_as_that_of_its_words(pieces, model_has_piece
 
     words = costs(lambda word: [word], "words")
     assert len(words) == 32 and costs(splitter(pieces), "pieces") == pytest.approx(words, abs=2e-3)
+
+
+def test_merging_paths_moves_the_default_models_costs_only_a_little(tmp_path):
+    """A merged state keeps the history of its best path, which is exact only for the last three words."""
+    rows = [row for row in ROWS if len(row.words) > 5]
+    model, options = talk.with_weights(talk.model(), base=1, conversation=1), RescoreOptions("none", float("inf"))
+    sources = (
+        talk.write_lattices(tmp_path / "lat", rows),
+        talk.write_lists(tmp_path / "list", rows, lambda r: talk.nbest(r, 999)),
+    )
+    for source in sources:
+        with rescorer.open_decode(source) as decode:
+            run_here(Passes(model, Corpus.from_utterances(rows), decode, None, options), f"{source}2")
+    exact, errors = talk.graph_costs(tmp_path / "list2"), []
+    for key, paths in read(tmp_path / "lat2", None).items():
+        errors += [abs(graph - exact[key][text]) for text, graph, _ in paths]
+        text, graph, _ = min(paths, key=lambda path: path[2])
+        assert graph == pytest.approx(exact[key][text], abs=2e-3)  # the first pass's best path is exact
+    assert 0 < sum(errors) / len(errors) < 0.4  # nats a path, over all paths however unlikely

@@ -64,7 +64,7 @@ def test_further_costs_are_weighted_by_their_worth(tmp_path):
     (tmp_path / "noise").write_text("".join(f"{key} {rng.gauss(0, 1)}\n" for key, _ in listed))
     files = [tmp_path / "good", tmp_path / "noise"]
     model, (result,) = talk.tune(talk.model("base"), DEV, source, files, contexts=["whole"])
-    extra = model.tuned["whole"].extra
+    extra = {name: model.tuned["whole"].terms[f"extra cost {name}"] for name in ("good", "noise")}
     assert extra["good"] > 5 * abs(extra["noise"]) and result.after.errors < 0.5 * result.before.errors
     with rescorer.open_decode(str(source), None, files) as decode:
         best = rescorer.rescore(model, Corpus.from_utterances(DEV), decode, tmp_path / "out")

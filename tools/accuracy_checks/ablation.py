@@ -10,22 +10,24 @@ import rescorer
 from accuracy_checks.bench import Bench
 from rescorer import Model, Options
 from rescorer.lm.config import Context
+from rescorer.lm.gate import Gate
 from rescorer.model.training import PARTS
 
 VARIANTS = ("all parts", "conversation", "caches", *PARTS, "gate", "word_weights")
 
 
 def ablate(bench: Bench, full: Model) -> Iterator[tuple[str, np.ndarray, float | None]]:
-    """Error counts on eval for each variant, and perplexity where it changes. The embedding component is `full`'s."""
+    """Error counts on eval for each variant, and perplexity where it changes. The neural LM is `full`'s."""
 
     def trained(variant: str, context: Context) -> Model:
         without, tau = (variant,) if variant in PARTS else (), 1 if variant == "caches" else None
         options = Options(without=without, tau=tau, contexts=(context, "past"))
-        embedding = None if variant == "embedding" else full.mixture.embedding
-        model = rescorer.train(bench.corpus("train"), bench.corpus("dev"), options, bench.base_lm, embedding=embedding)
+        neural = None if variant == "embedding" else full.mixture.neural
+        model = rescorer.train(bench.corpus("train"), bench.corpus("dev"), options, bench.base_lm, neural=neural)
         if variant == "gate":  # with its hidden units dead, only constant weights are left to fit
-            gates = {c: gate | {"classes": gate["classes"] - 1e4} for c, gate in model.mixture.gates.items()}
-            model = replace(model, mixture=replace(model.mixture, gates=gates))
+            gates = {c: gate.parameters for c, gate in model.mixture.weightings.items()}
+            gates = {c: Gate(gate | {"classes": gate["classes"] - 1e4}) for c, gate in gates.items()}
+            model = replace(model, mixture=replace(model.mixture, weightings=gates))
             model = bench.tuned(model, bench.decoded("dev"), ["past"])
         return bench.tuned(model, bench.decoded("dev"), [context], word_weights=variant != "word_weights")
 

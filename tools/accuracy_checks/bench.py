@@ -14,7 +14,7 @@ import rescorer
 from rescorer import Corpus, Model
 from rescorer.lm.config import Context
 from rescorer.metrics.wer import error_counts
-from rescorer.model.model import Calibration, Weights
+from rescorer.model.weights import Calibration, Weights
 from rescorer.ngram.backoff import BackoffLM
 from rescorer.text import Text
 
@@ -79,7 +79,7 @@ class Bench:
     def input_errors(self, test: Decoded) -> np.ndarray:
         """Of the input's own best paths."""
         model = rescorer.train(test.corpus, None, rescorer.Options(kind="base"), self.base_lm)
-        model.tuned["none"] = Weights(Calibration(0.1), 0.1, 0, 0, 0)
+        model.tuned["none"] = Weights(Calibration(0.1), 0.1)
         return self.errors(model, test, "none")
 
 

@@ -36,7 +36,7 @@ def recognise(source: str, symbols: list[str] | None, scratch: Path) -> Decode:
     elif not path.exists():
         raise InputError(f"{source}: no such file or directory; name a decode directory, a file or ark:...")
 
-    match _format_of(path):
+    match recognise_format(path):
         case "kaldi":
             return _open_archive(source, path, [path], symbols)
         case "json":
@@ -70,7 +70,7 @@ def _head(path: Path) -> bytes:
         return re.sub(rb"\A(?:\xef\xbb\xbf)?(?:(?:#[^\n]*+|[ \t\r]*+)\n)*+ *+", b"", file.read(_HEAD_BYTES))
 
 
-def _format_of(path: Path) -> str | None:
+def recognise_format(path: Path) -> str | None:
     head = _head(path)
     name = next((name for name, beginning in _BEGINNINGS.items() if re.match(beginning, head)), None)
     if (
@@ -127,7 +127,7 @@ def _open_directory(path: Path, symbols: list[str] | None) -> Decode:
 
         return EspnetDirectory(path)
     files = [path / name for name in names if not _NOT_HYPOTHESES.fullmatch(name) and not (path / name).is_dir()]
-    name = next(filter(None, map(_format_of, filter(Path.is_file, files[:20]))), None)
+    name = next(filter(None, map(recognise_format, filter(Path.is_file, files[:20]))), None)
     if name in ("slf", "srilm"):
         return _open_files(name, str(path), path, files)
     if has("utt2spk|wav.scp|segments|words.txt"):

@@ -1,0 +1,27 @@
+"""What a user may set for a run."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+from rescorer.errors import InputError
+from rescorer.lm.config import CONTEXTS, Context
+from rescorer.ngram.backoff import BackoffLM
+from rescorer.terms.base import Term
+
+OldLm = BackoffLM | Callable[[], BackoffLM] | None  # the LM inside the graph costs, or how to read it
+
+
+@dataclass(frozen=True)
+class RescoreOptions:
+    """None leaves a value as tuned, or as its default."""
+
+    context: Context = "whole"
+    beam: float | None = None  # in nats; by default it also narrows where a lattice is dense for its length
+    acoustic_scale: float | None = None
+    graph_weight: float | None = None
+    weights: Mapping[str, float] = field(default_factory=dict)  # by the terms' names
+    terms: tuple[Term, ...] = ()  # beside the model's own
+
+    def __post_init__(self) -> None:
+        if self.context not in CONTEXTS:
+            raise InputError(f"there is no context {self.context!r}; choose from {', '.join(CONTEXTS)}")

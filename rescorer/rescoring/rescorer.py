@@ -1,0 +1,107 @@
+"""The one rescorer behind the commands, the Python calls, the live session, tuning and the report."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from rescorer.lattice.expand import MOST_ARCS, Limits, expand
+from rescorer.lattice.lattices import Lattices, Rescored
+from rescorer.lattice.paths import best_words, posteriors, prefix_costs
+from rescorer.lm.counts import ExpectedCounts
+from rescorer.lm.tokeniser import Tokeniser
+from rescorer.lm.vocabulary import Vocabulary
+from rescorer.model.model import Model
+from rescorer.model.weights import OLD_LM, Weights
+from rescorer.ngram.backoff import BackoffLM
+from rescorer.queries import within
+from rescorer.rescoring.options import OldLm, RescoreOptions
+from rescorer.terms import standard_terms
+from rescorer.terms.base import Placed, Scoring, Term
+from rescorer.terms.tokenising import Reader, TokenisedLattices
+
+BEAM, ARCS_PER_WORD, FEW_PATHS = 5.0, 60, 16  # the default bounds on a lattice's expansion
+FIRST_PASS = Limits(words=2, beam=3.5, arcs_per_word=40, prune_trees=True)
+LEAST_POSTERIOR = 0.03  # of a token that enters the caches
+
+
+@dataclass(frozen=True)
+class Result:
+    scoring: Scoring
+    rescored: Rescored
+    adjustments: dict[str, np.ndarray] = field(default_factory=dict)  # for each arc: what was added after the terms
+
+
+class Rescorer:
+    def __init__(
+        self, model: Model, old_lm: OldLm, options: RescoreOptions, weights: Weights, extra_names: Sequence[str] = ()
+    ) -> None:
+        """`rescoring.defaults.rescorer_for` chooses the weights. `extra_names` are those of the further costs."""
+        self.model, self.options, self.weights, self.extra_names = model, options, weights, extra_names
+        self._old_lm = old_lm if weights.uses(OLD_LM) else None
+
+    @cached_property
+    def old_lm(self) -> BackoffLM | None:
+        """Read when it is first needed, which the first pass never does."""
+        return self._old_lm() if callable(self._old_lm) else self._old_lm
+
+    @cached_property
+    def terms(self) -> list[Term]:
+        return [*standard_terms(self.model, self.old_lm, self.extra_names), *self.options.terms]
+
+    @property
+    def needs_counts(self) -> bool:
+        return self.options.context != "none" and bool(self.model.mixture.config.caches)
+
+    def read(self, lattices: Lattices, symbols: list[str], extra: np.ndarray | None = None) -> TokenisedLattices:
+        return self._reader.read(lattices, symbols, extra)
+
+    def input_costs(self, tokenised: TokenisedLattices) -> np.ndarray:
+        return tokenised.costs(self.weights.first_pass)
+
+    def first_pass(self, tokenised: TokenisedLattices) -> ExpectedCounts:
+        """Each utterance's best words and expected trigram counts, under the input's own scores."""
+        cost, base = self.input_costs(tokenised), self.model.mixture.base
+        expansion = expand(tokenised.lattices, tokenised.word, cost, FIRST_PASS)
+        posterior = posteriors(expansion.lattices, cost[expansion.origin])[expansion.query_arc]
+        queries, token_query = tokenised.tokeniser.of_queries(expansion.queries, base.eos)
+        weight = posterior if token_query is None else posterior[token_query]
+        best = best_words(tokenised.lattices, cost, tokenised.word, tokenised.words)
+        words, offsets = tokenised.tokeniser.of_rows(best.ids, best.offsets)
+        return ExpectedCounts.of_queries(
+            queries, weight * (weight >= LEAST_POSTERIOR), within(words, len(base.words)), offsets
+        )
+
+    def scoring(self, tokenised: TokenisedLattices, conversations: Iterable[Placed]) -> Scoring:
+        expansion = expand(tokenised.lattices, tokenised.word, self.input_costs(tokenised), self._limits)
+        return Scoring(self.model, self._old_reader, tokenised, expansion, conversations)
+
+    def rescore(self, tokenised: TokenisedLattices, conversations: Iterable[Placed]) -> Result:
+        scoring, weights = self.scoring(tokenised, conversations), self.weights
+        expansion = scoring.expansion
+        graph = weights.graph * expansion.lattices.graph
+        graph[expansion.query_arc] += sum(
+            term.weighted(scoring, weights.terms[term.name]) for term in self.terms if weights.uses(term.name)
+        )
+        lattices = replace(expansion.lattices, graph=graph)
+        origin = expansion.origin if tokenised.origin is None else tokenised.origin[expansion.origin]
+        return Result(scoring, Rescored(lattices, origin, prefix_costs(lattices, graph), weights.acoustic_scale))
+
+    @cached_property
+    def _reader(self) -> Reader:
+        return Reader(self.model)
+
+    @cached_property
+    def _old_reader(self) -> tuple[BackoffLM, Tokeniser] | None:
+        return (self.old_lm, Tokeniser(Vocabulary(self.old_lm).some_tokens)) if self.old_lm else None
+
+    @cached_property
+    def _limits(self) -> Limits:
+        mixture = self.model.mixture
+        history = max(1, *(term.history for term in self.terms))
+        limits = Limits(history, mixture.acts.position, BEAM, ARCS_PER_WORD, FEW_PATHS)
+        if not mixture.config.caches:  # arcs are cheap then, and users compare with Kaldi's rescorers path by path
+            limits = replace(limits, beam=BEAM + 2, arcs_per_word=4 * ARCS_PER_WORD)
+        beam = self.options.beam
+        return limits if beam is None else replace(limits, beam=beam, arcs_per_word=MOST_ARCS)

@@ -1,0 +1,145 @@
+"""What a term is, and what it may look at."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from rescorer.lattice.expand import Expansion
+from rescorer.lm.state import ConversationState, chunks
+from rescorer.lm.tokeniser import Tokeniser
+from rescorer.lm.weighting import Columns
+from rescorer.model.model import Model
+from rescorer.model.weights import Weight
+from rescorer.ngram.backoff import BackoffLM
+from rescorer.queries import Queries
+from rescorer.terms.tokenising import TokenisedLattices
+
+
+class Placed(NamedTuple):
+    """The utterances of a batch that belong to one conversation."""
+
+    state: ConversationState
+    utterances: np.ndarray  # in the batch
+    now: np.ndarray  # their places in the state's timeline, rising
+
+
+class LmScores(NamedTuple):
+    """What the conversation LM made of some of a batch's tokens."""
+
+    tokens: np.ndarray  # which they are
+    word: np.ndarray  # UNKNOWN where the base LM lacks it
+    base_cost: np.ndarray
+    probability: np.ndarray
+    components: np.ndarray  # [token, column] probabilities
+    columns: Columns
+    weights: np.ndarray  # [row, column] mixture weights
+    weight_row: np.ndarray
+
+
+@dataclass
+class Scoring:
+    """An expanded batch. A query is a symbol after a history, or the end of an utterance, and belongs to one arc.
+
+    The model may read a symbol as several tokens. What several terms need is worked out once, when first asked for.
+    """
+
+    model: Model
+    old_lm: tuple[BackoffLM, Tokeniser] | None
+    tokenised: TokenisedLattices
+    expansion: Expansion
+    conversations: Iterable[Placed]
+
+    @property
+    def queries(self) -> Queries:
+        """Their words are indices into `tokenised.words`, and END."""
+        return self.expansion.queries
+
+    @property
+    def tokens(self) -> Queries:
+        """The queries, in the model's tokens."""
+        return self._tokens[0]
+
+    def per_query(self, per_token: np.ndarray) -> np.ndarray:
+        return summed(per_token, self._tokens[1])
+
+    @property
+    def token_query(self) -> np.ndarray:
+        return np.arange(len(self.tokens.word)) if self._tokens[1] is None else self._tokens[1]
+
+    @cached_property
+    def _tokens(self) -> tuple[Queries, np.ndarray | None]:
+        return self.tokenised.tokeniser.of_queries(self.queries, self.model.mixture.base.eos)
+
+    @cached_property
+    def lm_scores(self) -> list[LmScores]:
+        found = []
+        for state, utterances, now in self.conversations:
+            for part, queries, tokens in chunks(self.tokens, utterances):
+                if len(tokens):
+                    scores = state.score(now[part], queries)
+                    word, base_cost = scores.seen.queries.word, scores.seen.base_cost
+                    mixing = scores.components, state.columns, scores.weights, scores.weight_row
+                    found.append(LmScores(tokens, word, base_cost, scores.probability, *mixing))
+        return found
+
+    def gathered(self, values: Iterable[np.ndarray], rows: tuple[int, ...] = ()) -> np.ndarray:
+        """For each query, from values for the tokens of each of `lm_scores`."""
+        per_token = np.zeros((*rows, len(self.tokens.word)), np.float32)
+        for scores, some in zip(self.lm_scores, values, strict=True):
+            per_token[..., scores.tokens] = some
+        return self.per_query(per_token)
+
+    @cached_property
+    def base_cost(self) -> np.ndarray:
+        if self.model.mixture.config.caches:
+            return self.gathered(scores.base_cost for scores in self.lm_scores)
+        return self.per_query(self.tokens.under(self.model.mixture.base)[1])
+
+    @cached_property
+    def model_cost(self) -> np.ndarray:
+        if self.model.mixture.config.caches:
+            return self.gathered(-np.log(scores.probability) for scores in self.lm_scores)
+        return self.base_cost
+
+    @cached_property
+    def old_cost(self) -> np.ndarray:
+        """A word that the old LM lacks costs no more than under the base LM, or taking it off would make it cheap."""
+        assert self.old_lm
+        lm, tokeniser = self.old_lm
+        tokeniser.learn(self.tokenised.words)
+        tokens, token_query = tokeniser.of_queries(self.queries, lm.eos)
+        cost = summed(tokens.under(lm)[1], token_query)
+        lacks = summed(tokens.within(len(lm.words)).unknown, token_query)
+        return np.where(lacks, np.minimum(cost, self.base_cost), cost)
+
+
+def summed(per_token: np.ndarray, token_query: np.ndarray | None) -> np.ndarray:
+    """For each query. `token_query` is None where each has one token."""
+    if token_query is None or not len(token_query):
+        return per_token
+    return np.add.reduceat(per_token, np.flatnonzero(np.diff(token_query, prepend=-1)), axis=-1)
+
+
+class Term(ABC):
+    """One named part of the new cost. Rescoring adds up the weighted terms, `tune` fits the weights, and the report
+    shows each one's part in a change."""
+
+    name: str  # its weight is saved under this
+    history = 0  # how many of the words before a query it reads; lattices are split until those are known
+    weight = 0.0  # until it is tuned
+    in_nats = True  # so that its weight is known to be near 1 or less, however little a dev set says about it
+
+    @abstractmethod
+    def costs(self, scoring: Scoring) -> np.ndarray:
+        """For each query; or as [feature, query], for a term with a weight for each feature."""
+
+    def weighted(self, scoring: Scoring, weight: Weight) -> np.ndarray:
+        return np.float32(weight) * self.costs(scoring)
+
+    def parts(self, scoring: Scoring, weight: Weight) -> dict[str, np.ndarray]:
+        """`weighted`, split among the causes that the report names."""
+        return {self.name: self.weighted(scoring, weight)}
