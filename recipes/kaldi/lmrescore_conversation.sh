@@ -18,6 +18,7 @@ usage() {
 Rescores lattices with what was said in the rest of the conversation.
 Usage: $me [options] <old-lang-dir> <model-dir> <data-dir> <input-decode-dir> <output-decode-dir>
  e.g.: $me --cmd "\$decode_cmd" data/lang_test exp/conv data/dev exp/tri3/decode_dev exp/tri3/decode_dev_conv
+<model-dir> may be \`english\`, the model that comes with rescorer.
 Options:
   --cmd <cmd>                # how to run jobs: run.pl (default), or queue.pl or slurm.pl with their options
   --stage <n>                # 1 rescores (default), 2 only scores
@@ -77,7 +78,10 @@ old_lang=$1 model=$2 data=$3 in_dir=$4 out_dir=$5
 
 check_inputs() {
   local path job
-  for path in "$old_lang/words.txt" "$model/model.json" "$data" "$in_dir/num_jobs"; do
+  if [ "$model" != english ] || [ -d "$model" ]; then  # otherwise it is the model in the package
+    [ -e "$model/model.json" ] || die "missing $model/model.json; check the order of the arguments"
+  fi
+  for path in "$old_lang/words.txt" "$data" "$in_dir/num_jobs"; do
     [ -e "$path" ] || die "missing $path; check the order of the arguments"
   done
   if [ ! -f "$old_lang/G.fst" ] && [ ! -f "$old_lang/G.carpa" ] && [[ $rescore_opts != *--old-lm* ]]; then

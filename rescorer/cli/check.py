@@ -4,11 +4,11 @@ from pathlib import Path
 
 import click
 
-from rescorer.cli.common import DIRECTORY
+from rescorer.cli.common import MODEL
 
 
 @click.command()
-@click.argument("folder", metavar="DIR", type=DIRECTORY)
+@click.argument("folder", metavar="DIR", type=MODEL)
 def check(folder: Path) -> None:
     """Compare each array of a saved model, tagger or session with its checksum.
 

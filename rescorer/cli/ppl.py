@@ -3,13 +3,13 @@ from pathlib import Path
 
 import click
 
-from rescorer.cli.common import DIRECTORY, EXISTING
+from rescorer.cli.common import EXISTING, MODEL
 from rescorer.cli.corpus_options import who_and_when_options
 from rescorer.cli.decode_options import read_noted
 
 
 @click.command()
-@click.argument("model", type=DIRECTORY)
+@click.argument("model", type=MODEL)
 @click.argument("corpus", type=EXISTING)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @who_and_when_options

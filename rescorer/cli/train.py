@@ -67,11 +67,11 @@ def train(
     """Learn the directory MODEL from transcripts of conversations."""
     from rescorer.conversation.corpus import Corpus
     from rescorer.formats import language_models
-    from rescorer.formats.model_dir import save_model
-    from rescorer.formats.outputs import ARPA, check_replaceable
+    from rescorer.formats.model_dir import check_saveable, save_model
+    from rescorer.formats.outputs import ARPA
     from rescorer.model import training
 
-    check_replaceable(model, "model")
+    check_saveable(model)
     if write_arpa:
         ARPA.check(write_arpa, [*corpora, *dev, base_lm, utt2conv, utt2spk, pieces])
     if tagger and acts not in (None, "predicted"):

@@ -8,10 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from rescorer.errors import InputError
 from rescorer.formats.array_dir import load_array_dir, reporting_damage, write_array_dir
 from rescorer.formats.files import to_bytes
 from rescorer.formats.model_migrations import migrated
-from rescorer.formats.outputs import replacing
+from rescorer.formats.model_packing import packed, unpacked
+from rescorer.formats.outputs import check_replaceable, replacing
+from rescorer.formats.shipped import NAME, resolved
 from rescorer.lm.act_schemes import Acts, ClusterActs, LabelActs, PositionActs
 from rescorer.lm.caches import layout_of
 from rescorer.lm.components import BaseNgram, Caches, Sizes, Uniform
@@ -32,11 +35,22 @@ _COMPONENTS: dict[str, Any] = {each.kind: each for each in (BaseNgram, Uniform, 
 _WEIGHTINGS: dict[str, Any] = {each.kind: each for each in (Gate, AdaptedWeights)}
 
 
-def save_model(model: Model, path: Path | str) -> None:
-    """Replace the directory as a whole, or not at all."""
-    settings, arrays = saved_model(model)
+def check_saveable(path: Path) -> None:
+    """Raise an InputError if saving a model as `path` would be refused."""
+    if path.resolve().is_relative_to(Path(__file__).resolve().parents[1] / "data"):
+        raise InputError(
+            f"`{NAME}` is part of the package, and stays as it is; save under a new name (tune: --out DIR)"
+        )
+    check_replaceable(path, "model")
+
+
+def save_model(model: Model, path: Path | str, compact: bool = False) -> None:
+    """Replace the directory as a whole, or not at all. A `compact` model is rounded, and is not shared by jobs."""
+    check_saveable(Path(path))
+    (settings, arrays), base = saved_model(model), model.mixture.base
+    arrays = packed(arrays, base) if compact else arrays | prefixed("base", base.arrays())
     with replacing(Path(path), "model") as scratch:
-        write_array_dir(scratch, "model", FORMAT, settings, arrays | prefixed("base", model.mixture.base.arrays()))
+        write_array_dir(scratch, "model", FORMAT, settings | {"compact": compact}, arrays)
         if model.mixture.acts.kind == "predicted":
             from rescorer.formats.tagger_dir import save_tagger
 
@@ -44,10 +58,14 @@ def save_model(model: Model, path: Path | str) -> None:
 
 
 def load_model(path: Path | str) -> Model:
-    path = Path(path)
+    """`english` is the package's own model, unless a directory has that name."""
+    path = resolved(path, "model")
     settings, arrays = load_array_dir(path, "model", FORMAT)
     with reporting_damage(path, "model"):
-        base = BackoffLM.from_arrays(words_of(arrays), under("base", arrays))
+        if settings.get("compact"):
+            arrays, base = unpacked(arrays, words_of(arrays))
+        else:
+            base = BackoffLM.from_arrays(words_of(arrays), under("base", arrays))
         return loaded_model(migrated(Saved(settings, arrays), base), base, path)
 
 
