@@ -11,12 +11,12 @@ from autograd import grad
 from rescorer.acts import network, ngrams
 from rescorer.acts.best import BestTagger, Encoding, decide
 from rescorer.acts.grammar import Grammar, normalise
-from rescorer.acts.network import AGES, ENDS, GOES_ON, OPENS, STATE, Network, take
-from rescorer.acts.objective import cross_entropy, row_labels
+from rescorer.acts.network import AGES, ENDS, GOES_ON, OPENS, STATE, Network
+from rescorer.acts.objective import row_labels
 from rescorer.acts.stream import GAP, NOTHING, SINCE_OTHER, WORDS_BETWEEN, Clock, Stream
 from rescorer.acts.tagger import shape, vocabulary
 from rescorer.conversation.corpus import Corpus
-from rescorer.nn.layers import Tensor
+from rescorer.nn.layers import Tensor, cross_entropy, take
 from rescorer.nn.optimiser import Parameters
 from rescorer.nn.training import descend, dropout, initial_parameters
 

@@ -50,7 +50,7 @@ class LiveTagger:
     """One conversation. Give it the words in the order spoken; speakers may overlap, and join at any time."""
 
     def __init__(self, tagger: Tagger) -> None:
-        self._tagger, self._listener = tagger, tagger.listener()
+        self._tagger, self._state = tagger, tagger.live_state()
         self._open: dict[Hashable, list[Word]] = {}
 
     def add(
@@ -71,7 +71,7 @@ class LiveTagger:
         times = (math.nan, math.nan) if start is None else (start, math.nan if end is None else end)
         heard = Word(word, *times, categories or self._tagger.grammar.categories(word))
         self._open.setdefault(speaker, []).append(heard)
-        closed, probabilities = self._listener.hear(speaker, heard)
+        closed, probabilities = self._state.hear(speaker, heard)
         finished += self._acts(speaker, closed)
         return Update(finished, Act(self._tagger, speaker, self._open[speaker].copy(), probabilities))
 
@@ -79,7 +79,7 @@ class LiveTagger:
         """Finish what a speaker was saying, as when the recogniser finds an endpoint; by default, everyone."""
         finished = []
         for one in [each for each in self._open if speaker is None or each == speaker]:
-            finished += self._acts(one, self._listener.end(one))
+            finished += self._acts(one, self._state.end(one))
             del self._open[one]
         return finished
 

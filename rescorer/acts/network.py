@@ -11,8 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from rescorer.acts.stream import GAP, MEASURES, SINCE_OTHER
-from rescorer.jit import kernel, summing_kernel
-from rescorer.nn.layers import Tensor, bag, differentiable, relu
+from rescorer.jit import kernel
+from rescorer.nn.layers import Tensor, bag, differentiable, relu, take, tanh, traced_softmax
 
 EMBEDDING, STATE, LAYERS = 64, 112, 2
 BOUNDARY_HIDDEN, ACT_HIDDEN, FORECAST_HIDDEN = 64, 192, 64
@@ -25,10 +25,10 @@ EDGES = np.array([
     0.455, 0.555, 0.705, 0.855, 1.055, 1.305, 1.6, 2.1, 2.6, 3.3, 4.5, 6.5, 10, 16, 25, 40, 60, 85, 200, 1e30, np.inf,
 ], np.float32)  # fmt: skip
 BUCKETS = 2 * (len(EDGES) + 1)  # gaps between words' times and between segments' times are told apart
-TIMING, SITUATION = 2, MEASURES + 1  # columns of `situations`: the layers read the first two, the heads all
+TIMING, TURN_FEATURES = 2, MEASURES + 1  # columns of `turn_features`: the layers read the first two, the heads all
 EXTENT = 5  # columns of `extents`
-NO_SITUATION = BUCKETS * np.arange(SITUATION, dtype=np.int32)[None]
-_ONES = np.ones((1, 2 * SITUATION), np.float32)
+NO_TURN = BUCKETS * np.arange(TURN_FEATURES, dtype=np.int32)[None]
+_ONES = np.ones((1, 2 * TURN_FEATURES), np.float32)
 
 
 def shapes(words: int, acts: int) -> dict[str, tuple[int, ...]]:
@@ -49,9 +49,9 @@ def shapes(words: int, acts: int) -> dict[str, tuple[int, ...]]:
             "word_table": (words, EMBEDDING),
             "timing_table": (TIMING * BUCKETS, EMBEDDING),
             "boundary_hidden": (3 * STATE, BOUNDARY_HIDDEN),
-            "boundary_table": (2 * SITUATION * BUCKETS, BOUNDARY_HIDDEN),
+            "boundary_table": (2 * TURN_FEATURES * BUCKETS, BOUNDARY_HIDDEN),
             "outset_hidden": (3 * STATE + 2 * acts, ACT_HIDDEN),
-            "outset_table": (SITUATION * BUCKETS, ACT_HIDDEN),
+            "outset_table": (TURN_FEATURES * BUCKETS, ACT_HIDDEN),
             "act_hidden": (2 * STATE, ACT_HIDDEN),
             "act_table": (EXTENT * BUCKETS, ACT_HIDDEN),
             "forecast_hidden": (STATE, FORECAST_HIDDEN),
@@ -62,12 +62,12 @@ def shapes(words: int, acts: int) -> dict[str, tuple[int, ...]]:
 
 
 @kernel
-def situations(measures: np.ndarray, timed: np.ndarray, given: np.ndarray, duration: np.ndarray) -> np.ndarray:
+def turn_features(measures: np.ndarray, timed: np.ndarray, given: np.ndarray, duration: np.ndarray) -> np.ndarray:
     """Bucket what is known as each word begins: the pause before it, then the floor's measures.
 
     `given` marks the first words of the input's segments. `duration` is the usual one of the word before.
     """
-    values = np.empty((len(measures), SITUATION), np.float32)
+    values = np.empty((len(measures), TURN_FEATURES), np.float32)
     for i, row in enumerate(values):
         for column in range(MEASURES):
             row[1 + column] = measures[i, column]
@@ -108,34 +108,10 @@ def _buckets(values: np.ndarray, timed: np.ndarray) -> np.ndarray:
     return rows
 
 
-def take(table: Tensor, links: np.ndarray) -> Tensor:
-    """Rows of the table, and zeros for a link to nothing."""
-    return bag(table, links.astype(np.int32).reshape(-1, 1), _ONES)
-
-
 def side_by_side(table: Tensor, *links: np.ndarray) -> Tensor:
     """Each row of the table, followed by those that it links to."""
     rows = take(table, np.column_stack([np.arange(len(table)), *links]))
     return rows.reshape(len(table), (1 + len(links)) * table.shape[1])
-
-
-@kernel
-def softmax(logits: np.ndarray) -> np.ndarray:
-    """Of each row."""
-    result = np.empty(logits.shape, np.float32)
-    for i, row in enumerate(result):
-        peak, total = logits[i].max(), np.float32(0)
-        for j in range(len(row)):
-            row[j] = np.exp(logits[i, j] - peak)
-            total += row[j]
-        for j in range(len(row)):
-            row[j] /= total
-    return result
-
-
-@differentiable(lambda upstream, result, _: result * (upstream - (upstream * result).sum(axis=1, keepdims=True)))
-def traced_softmax(logits: np.ndarray) -> np.ndarray:
-    return softmax(logits)
 
 
 @dataclass(frozen=True)
@@ -147,10 +123,10 @@ class Network:
     dropout: Callable[[Tensor], Tensor] = lambda values: values  # noqa: E731
 
     def states(
-        self, words: np.ndarray, situation: np.ndarray, previous: np.ndarray, past: list[np.ndarray] | None = None
+        self, words: np.ndarray, turn: np.ndarray, previous: np.ndarray, past: list[np.ndarray] | None = None
     ) -> list[Tensor]:
         """The embeddings, then each layer's states."""
-        timing = self._look_up("timing", situation[:, :TIMING].copy())
+        timing = self._look_up("timing", turn[:, :TIMING].copy())
         layers = [self.dropout(take(self.parameters["word_table"], words) + timing)]
         for k in range(LAYERS):
             pairs = side_by_side(layers[k], previous) if past is None else self.join([layers[k], past[k]], 1)
@@ -165,19 +141,19 @@ class Network:
     def boundary(self, states: Tensor, here: np.ndarray, there: np.ndarray) -> Tensor:
         """The logits that a word opens an utterance. `states` are its own, the previous and the next, side by side.
 
-        `here` is its situation, and `there` the next word's, or NO_SITUATION.
+        `here` is its turn features, and `there` the next word's, or NO_TURN.
         """
-        buckets = np.concatenate([here, there + SITUATION * BUCKETS], 1)
+        buckets = np.concatenate([here, there + TURN_FEATURES * BUCKETS], 1)
         return self._output("boundary", self._hidden("boundary", states, buckets))
 
     def guess(self, state: Tensor) -> Tensor:
         """The logits of a word's act without boundaries, which are there as soon as the next speaker needs them."""
         return self._dense("guess", state)
 
-    def outset(self, first: Tensor, own: Tensor, other: Tensor, situation: np.ndarray) -> Tensor:
+    def outset(self, first: Tensor, own: Tensor, other: Tensor, turn: np.ndarray) -> Tensor:
         """What the act head knows as an utterance begins: its first word, the latest states before, and their acts."""
         previous_acts = [traced_softmax(self.guess(state)) for state in (own, other)]
-        return self._hidden("outset", self.join([first, own, other, *previous_acts], 1), situation)
+        return self._hidden("outset", self.join([first, own, other, *previous_acts], 1), turn)
 
     def act(self, outset: Tensor, reading: Tensor, last: Tensor, extent: np.ndarray) -> Tensor:
         """The logits of an utterance's act."""
@@ -210,30 +186,6 @@ class Network:
 
     def _look_up(self, name: str, buckets: np.ndarray) -> Tensor:
         return bag(self.parameters[f"{name}_table"], buckets, _ONES)
-
-
-@differentiable(
-    lambda upstream, result, *_: upstream * (1 - result * result),
-    lambda upstream, result, *_: upstream.sum(axis=0) - np.einsum("ij,ij,ij->j", upstream, result, result),
-)
-def tanh(values: np.ndarray, bias: np.ndarray) -> np.ndarray:
-    """Of each row plus the bias."""
-    result = np.empty(values.shape, np.float32)
-    _tanh(values, bias, result)
-    return result
-
-
-@summing_kernel
-def _tanh(values: np.ndarray, bias: np.ndarray, result: np.ndarray) -> None:
-    """Lambert's continued fraction, cut off where it is right to 1e-5. It is several times quicker than numpy's."""
-    f = np.float32
-    for i in range(len(values)):
-        for j in range(len(bias)):
-            x = min(max(values[i, j] + bias[j], f(-6.29)), f(6.29))
-            s = x * x
-            above = f(34459425) + s * (f(4729725) + s * (f(135135) + s * (f(990) + s)))
-            below = f(34459425) + s * (f(16216200) + s * (f(945945) + s * (f(13860) + s * f(45))))
-            result[i, j] = x * above / below
 
 
 def recur(gates: Tensor, previous: np.ndarray, past: np.ndarray | None = None) -> Tensor:

@@ -5,9 +5,8 @@ It is weaker than the network, but it errs elsewhere, so the two together are ri
 
 import numpy as np
 
-from rescorer.acts.objective import cross_entropy
 from rescorer.jit import kernel
-from rescorer.nn.layers import Tensor, bag
+from rescorer.nn.layers import Tensor, bag, cross_entropy
 from rescorer.nn.optimiser import Parameters
 from rescorer.nn.training import descend
 

@@ -6,7 +6,6 @@ import numpy as np
 
 from rescorer.conversation.corpus import Corpus
 from rescorer.errors import InputError
-from rescorer.nn.layers import Tensor, log_sum_exp
 
 NOT_ACTS = ("unlab",)  # AMI's name for a segment that was given no act
 
@@ -26,11 +25,3 @@ def row_labels(corpus: Corpus, labels: Sequence[str | None]) -> np.ndarray:
     index = {label: i for i, label in enumerate(labels)}
     acts = corpus.act
     return np.array([index.get(name, -1) for name in acts.names])[acts.ids] if acts else np.full(len(corpus), -1)
-
-
-def cross_entropy(logits: Tensor, targets: np.ndarray, weights: np.ndarray | float = 1.0) -> Tensor:
-    """Summed over the rows whose target is not -1."""
-    weights = ((targets >= 0) * weights).astype(np.float32)
-    chosen = np.zeros(logits.shape, np.float32)
-    chosen[np.arange(len(targets)), targets] = weights
-    return (log_sum_exp(logits) * weights).sum() - (logits * chosen).sum()

@@ -7,11 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from rescorer.acts.grammar import SLOTS, Categories
-from rescorer.acts.network import softmax, take, tanh
 from rescorer.acts.parser import Segmenter
 from rescorer.acts.stream import Stream
 from rescorer.acts.tagger import Previous, Tagger, Word
-from rescorer.nn.layers import Tensor
+from rescorer.nn.layers import Tensor, softmax, take, tanh
 
 FLOOR = 0.01
 HIDDEN = 48
@@ -71,8 +70,8 @@ class PlausibilityTagger(Tagger):
             totals[utterances] += votes
         return opens, (totals / lengths[:, None]).astype(np.float32)
 
-    def listener(self) -> "_Listener":
-        return _Listener(self)
+    def live_state(self) -> "_LiveState":
+        return _LiveState(self)
 
     def _next_acts(self, parent: np.ndarray, word: np.ndarray, previous: Previous, ends: bool) -> np.ndarray:
         # Votes are not probabilities, so the forecast is counted: by the last word, and whether it was the first.
@@ -132,7 +131,7 @@ class _Open:
         return self.length, (self.total[0] / self.length).astype(np.float32)
 
 
-class _Listener:
+class _LiveState:
     def __init__(self, tagger: PlausibilityTagger) -> None:
         self._tagger = tagger
         self._empty = _Open(0, np.zeros((1, HIDDEN), np.float32), np.zeros((1, len(tagger.labels))))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from rescorer.acts.grammar import Grammar
-from rescorer.acts.objective import cross_entropy, row_labels
+from rescorer.acts.objective import row_labels
 from rescorer.acts.plausibility import (
     HIDDEN,
     AverageTagger,
@@ -17,7 +17,7 @@ from rescorer.acts.plausibility import (
 from rescorer.acts.stream import NOTHING, WORDS_BETWEEN, Clock, Stream
 from rescorer.acts.tagger import vocabulary
 from rescorer.conversation.corpus import Corpus
-from rescorer.nn.layers import Tensor
+from rescorer.nn.layers import Tensor, cross_entropy
 from rescorer.nn.training import descend, initial_parameters
 
 MOST_WORDS = 100_000

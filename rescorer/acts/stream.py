@@ -26,38 +26,38 @@ MEASURES = 6
 RECENT, LONG = 0.9, 0.99
 
 
-_SEAT = np.dtype([("word", np.int64), ("until", np.float64), ("recent", np.float64), ("long", np.float64)])
-_SILENT = np.array([(NOTHING, np.nan, 0, 0)], _SEAT)
+_SLOT = np.dtype([("word", np.int64), ("until", np.float64), ("recent", np.float64), ("long", np.float64)])
+_SILENT = np.array([(NOTHING, np.nan, 0, 0)], _SLOT)
 
 
 class Floor:
     """Who spoke when in one conversation. Speakers are numbered from 0, and so are the words, as they are heard."""
 
     def __init__(self, speakers: int) -> None:
-        self._seats = _SILENT.repeat(speakers + 1)  # each one's latest word; the last seat is nobody's
+        self._slots = _SILENT.repeat(speakers + 1)  # each one's latest word; the last slot is nobody's
         self._turn = np.array([NOTHING, NOTHING, 0])  # who spoke last, who before that, and how many words there were
 
     def add_speaker(self) -> None:
-        self._seats = np.append(self._seats, _SILENT)
+        self._slots = np.append(self._slots, _SILENT)
 
     def hear(self, speaker: np.ndarray, start: np.ndarray, until: np.ndarray) -> tuple[np.ndarray, ...]:
         """For each word: the speaker's previous word, the latest word of anyone else, and the measures as it begins.
 
         Later words measure their gaps from `until`.
         """
-        return _hear(self._seats, self._turn, speaker, start, until)
+        return _hear(self._slots, self._turn, speaker, start, until)
 
 
 @kernel
 def _hear(
-    seats: np.ndarray, turn: np.ndarray, speaker: np.ndarray, start: np.ndarray, until: np.ndarray
+    slots: np.ndarray, turn: np.ndarray, speaker: np.ndarray, start: np.ndarray, until: np.ndarray
 ) -> tuple[np.ndarray, ...]:
     previous, others = np.empty(len(speaker), np.int64), np.empty(len(speaker), np.int64)
     measures = np.empty((len(speaker), MEASURES), np.float32)
     for i in range(len(speaker)):
         if speaker[i] != turn[0]:
             turn[0], turn[1] = speaker[i], turn[0]
-        own, other, now, row = seats[speaker[i]], seats[turn[1]], turn[2], measures[i]
+        own, other, now, row = slots[speaker[i]], slots[turn[1]], turn[2], measures[i]
         previous[i], others[i], between = own.word, other.word, now - own.word - 1
         recent, long = own.recent * RECENT**between, own.long * LONG**between
         row[GAP], row[SINCE_OTHER], row[WORDS_BETWEEN] = start[i] - own.until, start[i] - other.until, between
@@ -100,8 +100,8 @@ class Stream:
                 timed[span], start[span] = True, corpus.word_starts[span]
                 order[span] = first + _time_order(start[span], speaker[span])
             heard, until = order[span], start if timed[first] else end
-            speakers, seat = np.unique(speaker[heard], return_inverse=True)
-            *links, measures[span] = Floor(len(speakers)).hear(seat, start[heard], until[heard])
+            speakers, slot = np.unique(speaker[heard], return_inverse=True)
+            *links, measures[span] = Floor(len(speakers)).hear(slot, start[heard], until[heard])
             previous[span], other[span] = (np.where(link == NOTHING, NOTHING, first + link) for link in links)
         return cls(order, row[order], previous, other, measures, timed, start[order], end[order], opens_row[order])
 

@@ -40,7 +40,7 @@ class Word:
     categories: Categories
 
 
-class Listener(Protocol):
+class LiveState(Protocol):
     """A tagger's state in one live conversation. A closed utterance is its number of words and its distribution."""
 
     def hear(self, speaker: Hashable, word: Word) -> tuple[list[tuple[int, np.ndarray]], np.ndarray]:
@@ -80,7 +80,7 @@ class Tagger(ABC):
         """Which words open an utterance (those `given`, and with `split` more), and each utterance's distribution."""
 
     @abstractmethod
-    def listener(self) -> Listener: ...
+    def live_state(self) -> LiveState: ...
 
     def next_acts(
         self, parent: np.ndarray, word: np.ndarray, previous: Previous | None = None, ends: bool = False

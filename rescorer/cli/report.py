@@ -66,14 +66,20 @@ def report(
         *([] if options.beam is None else [("beam", f"{options.beam:g}")]),
     ]
     REPORT.write_text(page, render(findings, source, settings))
-    name, overall = "CER" if rules.characters else "WER", findings.overall
+    name, overall = rules.rate_name, findings.overall
     click.echo(f"before: {overall.before.kaldi_line(name)}\nafter: {overall.after.kaldi_line(name)}")
     log.info("wrote %s, with %d changed utterances", page, len(findings.changes))
 
 
 def _scoring_settings(rules: "ScoringRules") -> str:
-    flags = {"--cer": rules.characters, "--keep-case": rules.keep_case, "--strip-punctuation": rules.strip_punctuation}
+    flags = {
+        "--cer": rules.characters,
+        "--mer": rules.mixed,
+        "--keep-case": rules.keep_case,
+        "--strip-punctuation": rules.strip_punctuation,
+    }
     options = [flag for flag, given in flags.items() if given]
+    options += ["--normalise", rules.normalise] if rules.normalise else []
     options += ["--filter", str(rules.filter)] if rules.filter else []
     options += ["--ignore", " ".join(sorted(rules.ignore))] if rules.ignore else []
     return shlex.join(["rescorer", "wer", *options])

@@ -6,7 +6,6 @@ import numpy as np
 
 from rescorer.jit import kernel
 from rescorer.lattice.lattices import END, EPSILON, Lattices
-from rescorer.text import Text
 
 _UNSEEN, _OPEN, _DEAD = -1, -2, -3  # a state that is none of these is on a whole path
 
@@ -226,16 +225,3 @@ def _grow(
             state = ends[hypothesis]
             arc = ends[hypothesis] = next_arc[state]
             target[arc], label[arc], next_arc[state] = start + states, END, arc + 1
-
-
-def single_paths(text: Text) -> Lattices:
-    """A lattice with one free path for each row. A label is the word's id plus 1, since 0 is EPSILON."""
-    rows = np.arange(len(text) + 1)
-    first_state = (text.offsets + 2 * rows).astype(np.int32)
-    has_arc = np.ones(first_state[-1], bool)
-    has_arc[first_state[1:] - 1] = False
-    first_arc = np.zeros(len(has_arc) + 1, np.int32)
-    np.cumsum(has_arc, out=first_arc[1:])
-    target = np.flatnonzero(has_arc).astype(np.int32) + 1
-    label = np.insert(text.ids + 1, text.offsets[1:], END)
-    return Lattices(first_state, first_arc, target, label, np.zeros(len(label)), np.zeros(len(label)))

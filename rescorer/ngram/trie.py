@@ -67,14 +67,6 @@ def from_ngrams(words: list[str], orders: Sequence[Ngrams], unk: int = -1) -> Ba
     return from_levels(words, levels, unk)
 
 
-def unigram_lm(words: Sequence[str], probabilities: Sequence[float] | np.ndarray) -> BackoffLM:
-    """The words keep their ids; <s> and </s> are added after them if absent, as words that the model lacks."""
-    with np.errstate(divide="ignore"):
-        costs = np.minimum(-np.log(np.asarray(probabilities, float)), ZERO_PROBABILITY_COST)
-    unigrams = Ngrams(np.arange(len(words))[:, None], costs, np.zeros(len(words)))
-    return from_ngrams(with_markers(words), [unigrams])
-
-
 def with_markers(words: Sequence[str]) -> list[str]:
     return [*words, *(marker for marker in (BOS, EOS) if marker not in words)]
 

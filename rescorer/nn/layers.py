@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from rescorer.jit import summing_kernel
+from rescorer.jit import kernel, summing_kernel
 
 Tensor = Any  # a float32 array, or autograd's box around one
+_ONE = np.ones((1, 1), np.float32)
 
 
 def differentiable(*gradients: Callable[..., np.ndarray]) -> Callable[[Callable[..., Any]], Callable[..., Tensor]]:
@@ -57,7 +58,7 @@ def bag(table: np.ndarray, ids: np.ndarray, weights: np.ndarray) -> np.ndarray:
 @differentiable(
     lambda upstream, rows, table, _, ids, weights, __: _scattered(table.shape, upstream * (rows > 0), ids, weights),
     lambda upstream, rows, _, biases, __, ___, which: _scattered(
-        biases.shape, upstream * (rows > 0), which[:, None].copy(), np.ones((1, 1), np.float32)
+        biases.shape, upstream * (rows > 0), which[:, None].copy(), _ONE
     ),
 )
 def rectified_bag(
@@ -97,6 +98,62 @@ def log_sum_exp(values: np.ndarray) -> np.ndarray:
     peak = values.max(axis=1)
     shifted = values - peak[:, None]
     return peak + np.log(np.exp(shifted, out=shifted).sum(axis=1))
+
+
+def cross_entropy(logits: Tensor, targets: np.ndarray, weights: np.ndarray | float = 1.0) -> Tensor:
+    """Summed over the rows whose target is not -1."""
+    weights = ((targets >= 0) * weights).astype(np.float32)
+    chosen = np.zeros(logits.shape, np.float32)
+    chosen[np.arange(len(targets)), targets] = weights
+    return (log_sum_exp(logits) * weights).sum() - (logits * chosen).sum()
+
+
+def take(table: Tensor, links: np.ndarray) -> Tensor:
+    """Rows of the table, and zeros for a link to nothing."""
+    return bag(table, links.astype(np.int32).reshape(-1, 1), _ONE)
+
+
+@kernel
+def softmax(logits: np.ndarray) -> np.ndarray:
+    """Of each row."""
+    result = np.empty(logits.shape, np.float32)
+    for i, row in enumerate(result):
+        peak, total = logits[i].max(), np.float32(0)
+        for j in range(len(row)):
+            row[j] = np.exp(logits[i, j] - peak)
+            total += row[j]
+        for j in range(len(row)):
+            row[j] /= total
+    return result
+
+
+@differentiable(lambda upstream, result, _: result * (upstream - (upstream * result).sum(axis=1, keepdims=True)))
+def traced_softmax(logits: np.ndarray) -> np.ndarray:
+    return softmax(logits)
+
+
+@differentiable(
+    lambda upstream, result, *_: upstream * (1 - result * result),
+    lambda upstream, result, *_: upstream.sum(axis=0) - np.einsum("ij,ij,ij->j", upstream, result, result),
+)
+def tanh(values: np.ndarray, bias: np.ndarray) -> np.ndarray:
+    """Of each row plus the bias."""
+    result = np.empty(values.shape, np.float32)
+    _tanh(values, bias, result)
+    return result
+
+
+@summing_kernel
+def _tanh(values: np.ndarray, bias: np.ndarray, result: np.ndarray) -> None:
+    """Lambert's continued fraction, cut off where it is right to 1e-5. It is several times quicker than numpy's."""
+    f = np.float32
+    for i in range(len(values)):
+        for j in range(len(bias)):
+            x = min(max(values[i, j] + bias[j], f(-6.29)), f(6.29))
+            s = x * x
+            above = f(34459425) + s * (f(4729725) + s * (f(135135) + s * (f(990) + s)))
+            below = f(34459425) + s * (f(16216200) + s * (f(945945) + s * (f(13860) + s * f(45))))
+            result[i, j] = x * above / below
 
 
 @summing_kernel

@@ -40,10 +40,14 @@ class Change:
     errors: tuple[int, int] | None  # before and after; None where the reference does not count
     columns: list[AlignedWord]
 
+    @property
+    def added_errors(self) -> int:
+        return self.errors[1] - self.errors[0] if self.errors else 0
+
 
 @dataclass(frozen=True)
 class Findings:
-    characters: bool  # whether errors are counted in those
+    rules: ScoringRules
     overall: Figures
     comparison: Comparison
     conversations: dict[str, Figures]
@@ -88,7 +92,7 @@ def find(model: Model, spoken: Corpus, references: Corpus, decisions: list[Decis
         for row, counts, reference, first, second in zip(rows.tolist(), np.isin(rows, scored), *compared, strict=True)
     ]
     return Findings(
-        rules.characters,
+        rules,
         figures(scored, np.arange(len(spoken))),
         paired_bootstrap(old[scored], new[scored], references.conversation.ids[scored]),
         table(references.conversation, spoken.conversation),

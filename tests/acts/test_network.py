@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from autograd import grad
 
-from rescorer.acts.network import recur, tanh, traced_softmax
+from rescorer.acts.network import recur
+from rescorer.nn.layers import tanh, traced_softmax
 
 RANDOM = np.random.default_rng(0)
 LINKS = np.array([-1, 0, -1, 1, 1, 2, 4, -1, 6], np.int32)

@@ -1,12 +1,13 @@
 import numpy as np
 import pytest
 
-from rescorer.acts.network import ENDS, softmax, take
+from rescorer.acts.network import ENDS
 from rescorer.acts.stream import Stream
 from rescorer.acts.tagger import Previous
 from rescorer.acts.training import train_tagger
 from rescorer.conversation.corpus import Corpus, Utterance
 from rescorer.formats.grammar_files import read_grammar
+from rescorer.nn.layers import softmax, take
 
 
 def after(tagger, words, previous=None, ends=False):

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rescorer.lattice.build import Arcs, BadLattice, prefix_trees, single_paths, sort_arcs
+from rescorer.lattice.build import Arcs, BadLattice, prefix_trees, sort_arcs
 from rescorer.lattice.lattices import END
-from rescorer.text import Text, offsets_of
+from rescorer.text import offsets_of
 from tests.formats.decodes.helpers import WORDS, paths_of
 
 ROWS = st.lists(st.lists(st.integers(0, 3), max_size=5), max_size=6)
@@ -72,12 +72,3 @@ def test_trees_share_prefixes_and_end_once_for_each_hypothesis(lists):
         prefixes |= {(index, *row[: size + 1]) for row in words.values() for size in range(len(row))}
     assert np.count_nonzero(trees.label != END) == len(prefixes)
     assert np.array_equal(hypothesis, np.where(trees.label == END, trees.graph, -1))
-
-
-@given(ROWS)
-def test_single_paths(rows):
-    text = Text.from_rows([list(map(str, row)) for row in rows])
-    lattices = single_paths(text)
-    assert [paths_of(lattices, row, ["", *text.words]) for row in range(len(rows))] == [
-        [(" ".join(w), 0, 0)] for w in text
-    ]

@@ -10,7 +10,6 @@ from pytest import approx
 from rescorer.errors import InputError
 from rescorer.formats.language_models import read_lm, write_arpa
 from rescorer.ngram.backoff import BackoffLM
-from rescorer.ngram.trie import unigram_lm
 from tests.lm_files import BIGRAM, LN_10, random_model, scored, word_cost, word_costs, write_lang
 
 SENTENCES = [sentence for n in range(5) for sentence in itertools.product(["a", "b", "c", "<unk>"], repeat=n)]
@@ -132,10 +131,3 @@ def test_damaged_arrays_still_give_states_and_finite_costs(load):
         for advance in (damaged.walk, damaged.step):
             states, costs = advance(rng.integers(-2, 200, 300), rng.integers(-2, 12, 300))
             assert np.isfinite(costs).all() and states.min() >= 0 and states.max() < len(arrays["depths"])
-
-
-def test_unigram_lm():
-    lm = unigram_lm(["a", "</s>", "b"], [0.5, 0.125, 0.375])
-    assert (lm.words, lm.order) == (["a", "</s>", "b", "<s>"], 1)
-    assert np.exp(-np.array(scored(lm, ["b", "a", "zzz"]))) == approx([0.375, 0.5, 0.125, 0.125])
-    assert lm.costs(np.array([]), np.array([])).shape == (0,)
