@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from rescorer.cli.common import DIRECTORY, EXISTING, FILE
+from rescorer.cli.common import DIRECTORY, EXISTING, FILE, MODEL
 from rescorer.cli.corpus_options import who_and_when_options
 from rescorer.cli.decode_options import POSITIVE, lang_symbols, read_noted
 from rescorer.errors import InputError
@@ -37,6 +37,9 @@ def _border(_: click.Context, option: click.Parameter, value: Any) -> int | None
     metavar="CORPUS",
     help="Other conversations, to fit the mixture's weights on.",
 )
+@click.option(
+    "--from", "start", type=MODEL, metavar="MODEL", help="Adapt this model, such as `english`, and keep its design."
+)
 @click.option("--base-lm", type=FILE, help="ARPA, G.carpa or G.fst.  [default: LANG's, else estimated]")
 @click.option("--lang", type=DIRECTORY, help="A lang directory: words.txt, and an LM.")
 @click.option("--kind", type=click.Choice(KINDS, False), default="full", help="`base` alone, or one of the paper's.")
@@ -60,25 +63,29 @@ def _border(_: click.Context, option: click.Parameter, value: Any) -> int | None
 @click.option("--seed", type=click.IntRange(0), default=0)
 @who_and_when_options
 def train(
-    model: Path, corpora: tuple[Path, ...], dev: tuple[Path, ...], base_lm: Path | None, lang: Path | None,
-    acts: str | None, tagger: Path | None, pieces: str | None, without: tuple[str, ...], write_arpa: Path | None,
-    utt2conv: Path | None, utt2spk: Path | None, **options: Any,
+    model: Path, corpora: tuple[Path, ...], dev: tuple[Path, ...], start: Path | None, base_lm: Path | None,
+    lang: Path | None, acts: str | None, tagger: Path | None, pieces: str | None, without: tuple[str, ...],
+    write_arpa: Path | None, utt2conv: Path | None, utt2spk: Path | None, **options: Any,
 ) -> None:  # fmt: skip
     """Learn the directory MODEL from transcripts of conversations."""
     from rescorer.conversation.corpus import Corpus
     from rescorer.formats import language_models
-    from rescorer.formats.model_dir import check_saveable, save_model
+    from rescorer.formats.model_dir import check_saveable, load_model, save_model
     from rescorer.formats.outputs import ARPA
     from rescorer.model import training
 
     check_saveable(model)
+    if start and model.exists() and model.samefile(start):
+        raise InputError(f"{model}: the output would replace the model that it starts from; choose another name")
     if write_arpa:
         ARPA.check(write_arpa, [*corpora, *dev, base_lm, utt2conv, utt2spk, pieces])
     if tagger and acts not in (None, "predicted"):
         raise InputError(f"--tagger serves --acts predicted, not {acts}; leave one of them out")
     lm_path = base_lm or (lang and language_models.best_lm_path(lang))
     base = language_models.read_lm(lm_path, lang_symbols(lang)) if lm_path else None
-    log.info("base LM: %s", lm_path or f"a {options['order']}-gram, estimated from the transcripts")
+    loaded_start = load_model(start) if start else None
+    if lm_path or not start:
+        log.info("base LM: %s", lm_path or f"a {options['order']}-gram, estimated from the transcripts")
 
     def read(paths: tuple[Path, ...]) -> Corpus:
         return Corpus.join([read_noted(path, utt2conv=utt2conv, utt2spk=utt2spk) for path in paths])
@@ -98,7 +105,7 @@ def train(
         loaded_tagger = load_tagger(tagger)
     parts = tuple(part.replace("-", "_") for part in without)
     chosen = training.Options(acts=acts or ("predicted" if tagger else "position"), without=parts, **options)
-    trained = training.train(train_set, dev_set, chosen, base, units, loaded_tagger)
+    trained = training.train(train_set, dev_set, chosen, base, units, loaded_tagger, start=loaded_start)
     save_model(trained, model)
     if write_arpa:
         language_models.write_arpa(trained.mixture.base, write_arpa)

@@ -21,7 +21,7 @@ from rescorer.lm.neural import (
 )
 from rescorer.lm.training_text import TrainingText
 from rescorer.lm.turns import LATER_FEATURES, TIMED_FEATURES, UNKNOWN_TURN, TurnFeatures
-from rescorer.ngram.backoff import BackoffLM
+from rescorer.ngram.backoff import ZERO_PROBABILITY_COST, BackoffLM
 from rescorer.nn.layers import Tensor, bag, dots, log_sum_exp
 from rescorer.nn.optimiser import Gradients, Parameters, Rows
 from rescorer.nn.training import descend, dropout, initial_parameters
@@ -46,7 +46,7 @@ def untrained(text: TrainingText, base: BackoffLM, labels: int, random: np.rando
     frequent = np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts > 1), MOST_ROWS)]
     row_of = np.full(len(counts) + 2, RARE, np.int32)
     row_of[frequent], row_of[START] = np.arange(len(frequent)) + 2, PADDING
-    counts = _row_counts(text, row_of, base)
+    counts = _row_counts(text, row_of, base, len(frequent) + 2)
     spread = {"embedding": 0.1, "input": EMBEDDING**-0.5, "output": HIDDEN**-0.5}
     parameters = initial_parameters(network_shapes(len(counts), EMBEDDING, HIDDEN, labels), spread, random)
     parameters["bias"][:] = np.where(counts > 0, np.log(np.maximum(counts, 1) / counts.sum()), IMPOSSIBLE)
@@ -55,11 +55,18 @@ def untrained(text: TrainingText, base: BackoffLM, labels: int, random: np.rando
 
 def rare_shares(row_of: np.ndarray, base: BackoffLM) -> np.ndarray:
     """The words without a row of their own split one as the base LM's unigrams do."""
-    rare = np.flatnonzero(base.known & (row_of[:-2] == RARE))
-    log_share = np.zeros(len(row_of), np.float32)
-    log_unigram = -base.unigram_costs()[rare].astype(np.float64)
-    log_share[rare] = log_unigram - np.logaddexp.reduce(log_unigram)
+    known, log_share = np.flatnonzero(base.known), np.zeros(len(row_of), np.float32)
+    log_share[known] = np.log(_unigrams(base)[known] / unigram_mass(row_of, base)[row_of[known]])
     return log_share
+
+
+def unigram_mass(row_of: np.ndarray, base: BackoffLM, rows: int = 0) -> np.ndarray:
+    """For each row, the base LM's unigram probability of its words."""
+    return np.bincount(row_of[:-2], _unigrams(base), rows)
+
+
+def _unigrams(base: BackoffLM) -> np.ndarray:
+    return np.exp(-np.minimum(base.unigram_costs(), ZERO_PROBABILITY_COST).astype(np.float64)) * base.known
 
 
 def train_neural_lm(
@@ -85,9 +92,8 @@ def train_neural_lm(
     return neural
 
 
-def _row_counts(text: TrainingText, row_of: np.ndarray, base: BackoffLM) -> np.ndarray:
-    rows = np.append(row_of[:-2], row_of[UNKNOWN])
-    counts = np.bincount(rows, text.word_counts(), row_of.max() + 1)
+def _row_counts(text: TrainingText, row_of: np.ndarray, base: BackoffLM, rows: int) -> np.ndarray:
+    counts = np.bincount(np.append(row_of[:-2], row_of[UNKNOWN]), text.word_counts(), rows)
     counts[RARE] += np.any(base.known & (row_of[:-2] == RARE))
     return counts
 
@@ -115,7 +121,7 @@ class _Trainer:
         )
         self.table = self.embeddings(slice(None))  # for the summaries, which are read but not trained through
         # Rows are sampled by their counts, or where the text is a small one for adapting, by the biases that they have.
-        share = (_row_counts(text, self.row_of, base) + text.sizes.sum() * np.exp(self.trained["bias"])) ** 0.6
+        share = (_row_counts(text, self.row_of, base, rows) + text.sizes.sum() * np.exp(self.trained["bias"])) ** 0.6
         self.chance = np.minimum(SAMPLES * share / share.sum(), 1)
 
     def embeddings(self, rows: np.ndarray | slice) -> np.ndarray:

@@ -4,6 +4,8 @@ import numpy as np
 
 from rescorer.conversation.corpus import Corpus
 from rescorer.errors import InputError, examples
+from rescorer.lm.examples import Example, with_errors
+from rescorer.lm.schedule import Schedule
 from rescorer.model.model import Model
 from rescorer.queries import UNKNOWN, Queries
 from rescorer.text import runs
@@ -34,6 +36,17 @@ def sample(corpus: Corpus, random: np.random.Generator) -> Corpus:
     lengths = corpus.transcripts.lengths
     chosen = order[runs(np.array([lengths[conversations[i]].sum() for i in order]), MOST_WORDS)[0]]
     return corpus.take(np.concatenate([conversations[i] for i in np.sort(chosen)]))
+
+
+def examples_of(
+    model: Model, held_out: Corpus, labels: list[str] | None, noise: float, random: np.random.Generator
+) -> list[Example]:
+    """A sample of the conversations, with a share of the context's words replaced."""
+    held_out, end = sample(held_out, random), model.mixture.end
+    return [
+        Example(with_errors(timeline, noise, end, random), np.arange(len(timeline)), said)
+        for timeline, said in Schedule.of(held_out, labels).transcripts(model.tokens(held_out.transcripts), end)
+    ]
 
 
 def check_unseen(model: Model, train: Corpus, held_out: Corpus, given: bool) -> None:

@@ -13,7 +13,7 @@ from rescorer.lm.act_schemes import Acts, LabelActs, PositionActs
 from rescorer.lm.components import BaseNgram, Caches, Uniform
 from rescorer.lm.config import CACHES, CONTEXTS, WITH_ACT_WORDS, Context, ModelConfig
 from rescorer.lm.counts import ExpectedCounts
-from rescorer.lm.examples import Example, with_errors
+from rescorer.lm.examples import Example
 from rescorer.lm.fitting import fit_weights
 from rescorer.lm.mixture import Mixture
 from rescorer.lm.neural import CONTEXT_WORDS, NeuralLM
@@ -24,7 +24,7 @@ from rescorer.lm.schedule import Schedule
 from rescorer.lm.training_text import TrainingText
 from rescorer.lm.turns import LONGEST_TURN
 from rescorer.lm.vocabulary import unified
-from rescorer.model.held_out import check_unseen, hold_out, sample
+from rescorer.model.held_out import check_unseen, examples_of, hold_out
 from rescorer.model.model import Model
 from rescorer.ngram.backoff import BackoffLM
 from rescorer.ngram.kneser_ney import estimate
@@ -66,14 +66,21 @@ def train(
     pieces: bytes | None = None,
     tagger: "Tagger | None" = None,
     neural: NeuralLM | None = None,
+    start: Model | None = None,
 ) -> Model:
     """Without `base`, a Kneser-Ney LM is estimated. Without `dev`, conversations are held out of `corpus`.
 
     `neural` spares training that component again; it must come from a model with the same base LM and labels.
+    With `start`, that model is adapted to the corpus, and keeps its design.
     """
     for name, each in (("training", corpus), ("dev", dev)):
         if each is not None and not len(each.transcripts.ids):
             raise InputError(f"the {name} corpus has no words; give transcripts")
+    if start is not None:
+        from rescorer.model.adaptation import adapt
+
+        _refuse_design(options, pieces, tagger)
+        return adapt(start, corpus, dev, base, options.epochs, options.noise, np.random.default_rng(options.seed))
     config = _config(options)
     if options.kind == "base":
         mixture = Mixture(config, base or _estimate(corpus.transcripts, options.order, pieces), PositionActs(0))
@@ -103,22 +110,20 @@ def train(
     return replace(model, mixture=mixture)
 
 
-def examples_of(
-    model: Model, held_out: Corpus, labels: list[str] | None, noise: float, random: np.random.Generator
-) -> list[Example]:
-    """A sample of the conversations, with a share of the context's words replaced."""
-    held_out, end = sample(held_out, random), model.mixture.end
-    return [
-        Example(with_errors(timeline, noise, end, random), np.arange(len(timeline)), said)
-        for timeline, said in Schedule.of(held_out, labels).transcripts(model.tokens(held_out.transcripts), end)
-    ]
-
-
 def influence_mixture(base: BackoffLM) -> Mixture:
     """The paper's model I over a base LM, with a prior to start from."""
     components = BaseNgram(), Uniform(), Caches((10.0,), to_uniform=False)
     mixture = Mixture(ModelConfig("i", CACHES["i"], 1, PAPER_TAU), base, PositionActs(0), components)
     return replace(mixture, weightings={"past": flat_prior(mixture, 100)})
+
+
+def _refuse_design(options: Options, pieces: bytes | None, tagger: "Tagger | None") -> None:
+    usual = Options(epochs=options.epochs, noise=options.noise, seed=options.seed)
+    given = {"pieces": pieces, "tagger": tagger} | {
+        name: value != vars(usual)[name] for name, value in vars(options).items()
+    }
+    if name := next((name for name, is_given in given.items() if is_given), None):
+        raise InputError(f"--from keeps the design of its model, so --{name} has no use; leave one of them out")
 
 
 def _config(options: Options) -> ModelConfig:
