@@ -1,5 +1,6 @@
 """The knowledge that the symbolic parser works from: word categories, and rules over them."""
 
+import re
 import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,6 +16,11 @@ SLOTS = (
 BOUNDARY_ACTIONS = ("keep", "cut", "cut-before")
 PHRASE_ACTIONS = ("join", "part")
 NO_CATEGORY = "-"
+SENTENCE_END, CAPITALISED = "sentence-end", "capitalised"  # categories that come from how a word is written
+
+_CLOCK_TIME = re.compile(r"\d\d?([:.]\d\d)?[ap]\.?m|\d\d?:\d\d")
+_FINAL_MARK = re.compile(r"([?!。？！।؟]|(?<!\.)\.)[\"'”’»)]*$")
+_ABBREVIATION = re.compile(r"(^[^\W\dI]|[._][^\W\d])\.$")  # J., p.m., t._v.
 
 Tags = frozenset[str]
 
@@ -57,18 +63,32 @@ def _matches(pattern: str, tags: Tags) -> bool:
 
 @dataclass(frozen=True)
 class Grammar:
-    # Of the words not listed, `0` stands for those that start with a digit, and `*ing` for those with that ending.
+    # Of the words not listed, `0:00` stands for clock times, `0` for others that start with a digit, and `*ing` for
+    # those with that ending.
     lexicon: dict[str, Categories]
     rules: list[Rule]
 
     def categories(self, word: str) -> Categories:
-        word = normalise(word)
-        if word in self.lexicon:
-            return self.lexicon[word]
+        plain = normalise(word)
+        found = self.lexicon.get(plain) or self._unlisted(plain)
+        written = {
+            CAPITALISED: plain not in self.lexicon and word.istitle(),
+            SENTENCE_END: _FINAL_MARK.search(word) and not _ABBREVIATION.search(word),
+        }
+        return found._replace(syntax="+".join([found.syntax, *filter(written.get, written)]))
+
+    def _unlisted(self, word: str) -> Categories:
+        if _CLOCK_TIME.fullmatch(word) and "0:00" in self.lexicon:
+            return self.lexicon["0:00"]
         if word[:1].isdigit() and "0" in self.lexicon:
             return self.lexicon["0"]
         endings = (ending for ending in self._endings if len(word) > len(ending) and word.endswith(ending))
         return self.lexicon.get("*" + next(endings, ""), Categories())
+
+    def closes_sentence(self, categories: Categories) -> bool:
+        """Whether the rules cut after this word for its punctuation alone. Every kind of tagger then does."""
+        tags, nothing = tags_of(categories), frozenset[str]()
+        return SENTENCE_END in tags and self.action(BOUNDARY_ACTIONS, nothing, tags, nothing) == "cut"
 
     def action(self, choices: tuple[str, ...], word: Tags, previous: Tags, utterance: Tags) -> str:
         """That of the first rule which fits and has one of `choices`, or else the empty string."""

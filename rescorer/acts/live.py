@@ -68,6 +68,8 @@ class LiveTagger:
         finished = []
         if start is None:
             finished = [act for other in list(self._open) if other != speaker for act in self.end(other)]
+        if speaker in self._open and self._tagger.grammar.closes_sentence(self._open[speaker][-1].categories):
+            finished += self.end(speaker)
         times = (math.nan, math.nan) if start is None else (start, math.nan if end is None else end)
         heard = Word(word, *times, categories or self._tagger.grammar.categories(word))
         self._open.setdefault(speaker, []).append(heard)

@@ -29,7 +29,8 @@ def fill_frame(grammar: Grammar, words: Sequence[str], categories: Sequence[Cate
     kind, previous = None, frozenset[str]()
     for phrase in phrases:
         head, together = categories[phrase[-1]], frozenset().union(*(tags[i] for i in phrase))
-        slot = grammar.action(SLOTS, together, previous, utterance) or head.role
+        ahead = {f"before-{tag}" for following in tags[phrase[-1] + 1 : phrase[-1] + 2] for tag in following}
+        slot = grammar.action(SLOTS, together | ahead, previous, utterance) or head.role
         slot = slot if slot in slots else "miscellaneous"
         slots[slot].append(" ".join(words[i] for i in phrase))
         if slot == "verb-form" and kind is None and head.meaning != Categories().meaning:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from statistics import fmean
 
 import numpy as np
 
@@ -30,10 +31,28 @@ class Scores:
         return float(100 * np.trace(self.confusion) / self.confusion.sum())
 
     @property
-    def act_accuracy(self) -> dict[str, float | None]:
+    def recall(self) -> dict[str, float | None]:
         """None for an act that the corpus does not have."""
-        rows = zip(self.labels, self.confusion.diagonal().tolist(), self.confusion.sum(axis=1).tolist(), strict=True)
-        return {label: 100 * right / count if count else None for label, right, count in rows}
+        return self._right_of(self.confusion.sum(axis=1))
+
+    @property
+    def precision(self) -> dict[str, float | None]:
+        """None for an act that was never found."""
+        return self._right_of(self.confusion.sum(axis=0))
+
+    @property
+    def f1(self) -> dict[str, float | None]:
+        return self._right_of((self.confusion.sum(axis=0) + self.confusion.sum(axis=1)) / 2)
+
+    @property
+    def macro_f1(self) -> float:
+        """The mean over the acts that the corpus has."""
+        f1 = self.f1
+        return fmean(f1[label] or 0 for label, recall in self.recall.items() if recall is not None)
+
+    def _right_of(self, totals: np.ndarray) -> dict[str, float | None]:
+        rows = zip(self.labels, self.confusion.diagonal().tolist(), totals.tolist(), strict=True)
+        return {label: 100 * right / total if total else None for label, right, total in rows}
 
     @property
     def dser(self) -> float:

@@ -41,6 +41,7 @@ def tag_corpus(
         raise ValueError("segments must be split, keep or join")
     text = corpus.transcripts
     ids, categories = tagger.encode(text.words), categories or _categories(tagger, text)
+    closes = np.array([segments != "keep" and tagger.grammar.closes_sentence(each) for each in categories], bool)
     positions, lengths = [np.zeros(0, np.int64)], [np.zeros(0, np.int64)]
     distributions = [np.zeros((0, len(tagger.labels)), np.float32)]
     for first, last in progress(list(_parts(corpus)), "tagging"):
@@ -48,6 +49,7 @@ def tag_corpus(
         stream = Stream.of(part, tagger.clock)
         spoken = part.transcripts.ids[stream.position]
         given = stream.turn_starts() if segments == "join" else stream.opens_row
+        given = given | closes[spoken[stream.previous]]  # a word without a previous one is given anyway
         heard = list(map(categories.__getitem__, spoken.tolist()))
         opens, found = tagger.analyse(stream, ids[spoken], heard, given, segments != "keep")
         entries, counts = stream.utterances(opens)

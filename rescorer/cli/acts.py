@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from rescorer.cli.common import EXISTING, FILE, aligned
+from rescorer.cli.common import EXISTING, FILE, TAGGER, aligned
 from rescorer.cli.corpus_options import data_option, lattice_options, read_spoken, who_and_when_options
 from rescorer.cli.decode_options import read_noted
 
@@ -74,7 +74,7 @@ def train(
 
 
 @acts.command()
-@click.argument("tagger", type=EXISTING)
+@click.argument("tagger", type=TAGGER)
 @click.argument("corpus")
 @click.option("--out", type=click.Path(dir_okay=False, path_type=Path), help="A file in place of standard output.")
 @click.option("--json", "as_json", is_flag=True, help="JSON lines with frames, as for an --out that ends in .jsonl.")
@@ -97,7 +97,7 @@ def tag(
     factors: bool,
     **reading: Any,
 ) -> None:
-    """Segment and tag CORPUS, or the best hypotheses of a decode."""
+    """Segment and tag CORPUS, or the best hypotheses of a decode. TAGGER may be `english`."""
     from rescorer.acts.tagging import frames, tag_corpus, without_factors
     from rescorer.formats.act_lines import act_lines
     from rescorer.formats.files import to_bytes
@@ -119,7 +119,7 @@ def tag(
 
 
 @acts.command()
-@click.argument("tagger", type=EXISTING)
+@click.argument("tagger", type=TAGGER)
 @click.argument("corpus", type=EXISTING)
 @click.option("--hyp", metavar="PATH", help="Recogniser output of the same speech, to tag in place of CORPUS's words.")
 @data_option
@@ -163,18 +163,21 @@ def _labelled(path: Path, ignore: tuple[str, ...], maps: dict[str, Any]) -> "Cor
 
 
 def _fields(scores: "Scores") -> dict[str, Any]:
-    names = ("accuracy", "dser", "exact_turns", "segments", "segments_found", "turns", "labels", "act_accuracy")
+    names: tuple[str, ...] = ("accuracy", "dser", "exact_turns", "segments", "segments_found", "turns", "labels")
+    names += ("precision", "recall", "f1", "macro_f1")
     counts = {"utterances": int(scores.confusion.sum()), "confusion": scores.confusion.tolist()}
-    return {name: getattr(scores, name) for name in names} | counts
+    return {name: getattr(scores, name) for name in names} | counts | {"act_accuracy": scores.recall}
 
 
 def _lines(scores: "Scores") -> list[str]:
-    table = [["act", "count", "%right", *scores.labels]] + [
-        [label, str(row.sum()), "-" if share is None else f"{share:.1f}", *map(str, row)]
-        for (label, share), row in zip(scores.act_accuracy.items(), scores.confusion, strict=True)
-    ]
+    table = [["act", "count", "precision", "recall", "F1", *scores.labels]]
+    measures = scores.precision, scores.recall, scores.f1
+    for label, row in zip(scores.labels, scores.confusion, strict=True):
+        shares = ("-" if measure[label] is None else f"{measure[label]:.1f}" for measure in measures)
+        table.append([label, str(row.sum()), *shares, *map(str, row)])
     return [
         f"accuracy {scores.accuracy:.2f}% of {scores.confusion.sum()} reference segments",
+        f"macro-F1 {scores.macro_f1:.2f}%",
         f"DSER {scores.dser:.2f}% of {scores.segments} segments; {scores.segments_found} were found",
         f"exactly segmented: {scores.exact_turns:.2f}% of {scores.turns} turns",
         "",

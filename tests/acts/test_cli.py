@@ -31,7 +31,9 @@ def test_train_and_score(cli, demo_acts, tmp_path):
     assert scores["accuracy"] > 90 and scores["dser"] < 30
     assert scores["labels"] == ["acc", "misc", "query", "re-c", "re-s", "rej", "state", "sug"]
     assert sum(map(sum, scores["confusion"])) == scores["utterances"] == 157
-    assert f"DSER {scores['dser']:.2f}%" in run("score", tmp_path / "t", demo_acts)
+    table = run("score", tmp_path / "t", demo_acts)
+    assert f"DSER {scores['dser']:.2f}%" in table and f"macro-F1 {scores['macro_f1']:.2f}%" in table
+    assert table.splitlines()[-1].split()[2:5] == [f"{scores[key]['sug']:.1f}" for key in ("precision", "recall", "f1")]
 
 
 @pytest.mark.parametrize(

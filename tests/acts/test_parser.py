@@ -53,6 +53,8 @@ def test_the_papers_turn_gives_its_five_utterances_and_both_frames():
         ("en", "we need tea and coffee / and I will bring it"),
         ("en", "yeah / but the room is small / so we should move"),
         ("en", "I am free on Monday / when would it suit you"),
+        ("en", "Fine. / The red one? / “Yes!” / Ask Dr. Li... or J. Smith at 3 p.m. about the t._v. set"),
+        ("de", "Gut. / Am 3. Mai? / Gerne"),
         ("de", "ich habe Zeit am Montag und Dienstag / und ich komme gerne"),
         ("de", "am Freitag habe ich keine Zeit / wann passt es ihnen"),
     ],
@@ -73,6 +75,29 @@ def test_times_and_places():
         "time-from": ["from nine"],
         "time-to": ["until noon"],
     }
+
+
+@pytest.mark.parametrize(
+    ("text", "slots"),
+    [
+        ("Sarah will send the slides to John.", {"agent": ["Sarah"], "recipient": ["to John."]}),
+        ("sarah will send the slides to john", {"agent": ["sarah"], "recipient": ["to john"]}),
+        ("Can Emily talk to Dr. Okafor?", {"agent": ["Emily"], "recipient": ["to Dr. Okafor?"]}),
+        ("Ann and Tom Jones also sent it", {"agent": ["Ann", "Tom Jones"], "object": ["it"]}),
+        ("Ted flies to Lisbon", {"agent": ["Ted"], "recipient": [], "location-to": ["to Lisbon"]}),
+        ("we need to show how to design it", {"agent": ["we"], "recipient": []}),
+        ("I want to design a remote", {"agent": ["I"], "recipient": []}),
+        ("from 9am until 10.30am", {"time-from": ["from 9am"], "time-to": ["until 10.30am"]}),
+        *(
+            (f"how about {time}", {"time-at": [f"about {time}"], "time-to": []})
+            for time in ("15:30", "3:30 pm", "3 p.m.", "10 am", "half past three", "quarter to four")
+        ),
+        ("it is 12.50", {"time-at": []}),
+    ],
+)
+def test_names_and_clock_times(text, slots):
+    [frame] = parse(GRAMMARS["en"], text)
+    assert {slot: frame.slots[slot] for slot in slots} == slots
 
 
 @given(st.sampled_from(list(GRAMMARS)), st.data())

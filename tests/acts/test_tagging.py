@@ -120,7 +120,7 @@ def test_scores_against_counting_by_hand(tagger, timed):
     scores = score(tagger, corpus)
     pairs = list(zip(names, tag_corpus(tagger, corpus, "keep").corpus.act.tolist(), strict=True))[2:]
     assert scores.accuracy == pytest.approx(100 * np.mean([true == found for true, found in pairs]))
-    assert scores.labels == [*tagger.labels, "novel"] and scores.act_accuracy["novel"] == 0
+    assert scores.labels == [*tagger.labels, "novel"] and scores.recall["novel"] == 0
     assert scores.confusion.tolist() == [[pairs.count((a, b)) for b in scores.labels] for a in scores.labels]
 
     joined = tag_corpus(tagger, corpus, "join")
