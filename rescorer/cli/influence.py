@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from rescorer.cli.common import DIRECTORY, aligned
+from rescorer.cli.common import MODEL, aligned
 from rescorer.cli.corpus_options import data_option, lattice_options, read_spoken, who_and_when_options
 from rescorer.errors import InputError, examples
 
@@ -18,7 +18,7 @@ MOST_PANELS = 100
 
 
 @click.command()
-@click.argument("model", type=DIRECTORY)
+@click.argument("model", type=MODEL)
 @click.argument("corpus")
 @click.option("--conversation", "names", multiple=True, metavar="NAME", help="Only this one; may be repeated.")
 @click.option(
@@ -34,7 +34,7 @@ def influence(
     """Show who takes up whose words in each conversation of CORPUS, which may be a decode.
 
     A row is a speaker. Its cells say what percentage of their words is put down to the recent words of each
-    speaker, and what is left to MODEL's base LM.
+    speaker, and what is left to MODEL's base LM. Below are the words that each took from another.
     """
     from rescorer.formats.files import to_bytes
     from rescorer.formats.model_dir import load_model
@@ -75,6 +75,7 @@ def _fields(each: "Influence") -> dict[str, Any]:
         "general": each.general.round(6).tolist(),
         "words": each.words.tolist(),
         "oovs": each.oovs,
+        "taken_up": [vars(uptake) for uptake in each.taken_up],
     }
 
 
@@ -83,4 +84,5 @@ def _table(each: "Influence") -> str:
     for name, shares, general, words in zip(each.speakers, each.matrix, each.general, each.words, strict=True):
         rows.append([name, *(f"{100 * share:.1f}" if words else "-" for share in [*shares, general]), str(words)])
     title = f"{each.conversation}: % of each speaker's words taken up from each column ({each.oovs} OOVs left out)"
-    return "\n".join([title, *aligned(rows)])
+    uptakes = [f"{uptake.speaker} from {uptake.source}: {uptake.summary}" for uptake in each.taken_up]
+    return "\n".join([title, *aligned(rows), *uptakes])

@@ -3,10 +3,21 @@
 import numpy as np
 
 from rescorer.lattice.lattices import EPSILON, Lattices
-from rescorer.model.weights import PENALTY, Weights
+from rescorer.model.weights import INTERPOLATION, OLD_LM, PENALTY, WORD_BIASES, Weights
 from rescorer.rescoring.rescorer import Rescorer, Result
 
 GRAPH = "graph cost reweighted"
+_PLAIN_NAMES = {
+    GRAPH: "recogniser's score reweighted",
+    OLD_LM: "old LM taken off",
+    INTERPOLATION: "guard for the recogniser's spelling",
+    PENALTY: "word penalty",
+    WORD_BIASES: "tuned bias of the word",
+}
+
+
+def plain_name(cause: str) -> str:
+    return _PLAIN_NAMES.get(cause, cause)
 
 
 def common_scale(weights: Weights, lattices: Lattices) -> float:

@@ -1,6 +1,5 @@
 """Rescoring a decode without writing it, to see which best hypotheses change and why."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -11,10 +10,14 @@ from rescorer.lattice.paths import best_paths
 from rescorer.model.weights import BASE_LM, OLD_LM
 from rescorer.progress import progress
 from rescorer.report.causes import GRAPH, arc_causes, common_scale
+from rescorer.report.sources import Source, Winner, find_sources
 from rescorer.rescoring.conversations import gather
 from rescorer.rescoring.passes import Passes
 from rescorer.rescoring.rescorer import Rescorer, Result
+from rescorer.terms.conversation import CACHE_CAUSES
 from rescorer.text import Text
+
+LEAST_GAIN = 0.005  # less is shown as 0
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,7 @@ class Decision:
     old_lead: float = 0.0  # by how much `before` was cheaper than `after`
     new_lead: float = 0.0  # by how much `after` is now cheaper than `before`
     gains: dict[str, float] = field(default_factory=dict)  # of `after`, by cause; they add up to both leads together
+    sources: list[Source] = field(default_factory=list)
 
     @property
     def changed(self) -> bool:
@@ -36,17 +40,30 @@ class Decision:
     def main_cause(self) -> str:
         """The terms that put the base LM in the old LM's place are large and mostly cancel, so they count as one."""
         gains = dict(self.gains)
-        name = "base LM for old LM" if gains.get(OLD_LM) or gains[GRAPH] else BASE_LM
+        name = "base LM in place of the old LM" if gains.get(OLD_LM) or gains[GRAPH] else BASE_LM
         gains[name] = sum(gains.pop(term, 0) for term in (OLD_LM, GRAPH, BASE_LM))
         return max(gains, key=gains.__getitem__)
 
+    @property
+    def helped_by_context(self) -> bool:
+        return sum(self.gains.get(cause, 0) for cause in CACHE_CAUSES.values()) > LEAST_GAIN
 
-def decisions(passes: Passes) -> Iterator[Decision]:
+
+def decisions(passes: Passes) -> list[Decision]:
     parts = range(1, passes.decode.parts + 1)
     states = passes.states(gather(map(passes.count, progress(parts, "first pass"))))
+    found = []
     for part in progress(parts, "rescoring"):
         for batch, result in passes.results(part, states):
-            yield from _of_batch(passes.rescorer, batch, result)
+            found += _of_batch(passes.rescorer, batch, result)
+    helped = {each.key: _winner(each) for each in found if each.helped_by_context and passes.rescorer.needs_counts}
+    sources = find_sources(passes, {each.key: each.before for each in found}, helped)
+    return [replace(each, sources=sources[each.key]) if each.key in sources else each for each in found]
+
+
+def _winner(decision: Decision) -> Winner:
+    own, others = (decision.gains.get(CACHE_CAUSES[speakers], 0) for speakers in ("own", "others"))
+    return Winner(decision.after, own > others)
 
 
 def _of_batch(rescorer: Rescorer, batch: Batch, result: Result) -> list[Decision]:

@@ -3,10 +3,12 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import astuple
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from rescorer.report.causes import plain_name
 from rescorer.report.findings import Change, Findings
 
 
@@ -23,30 +25,23 @@ def render(findings: Findings, title: str, settings: Iterable[tuple[str, str]]) 
         vars(findings),
         title=title,
         settings=settings,
-        outcomes=_outcomes,
         by_cause=_by_cause(findings.changes),
         script_data=_script_data(findings.changes),
     )
     return re.sub("[\ud800-\udfff]", "\N{REPLACEMENT CHARACTER}", page)  # bytes that were not UTF-8
 
 
-def _outcomes(changes: list[Change]) -> tuple[int, int, int]:
-    """How many got better, got worse, or did neither."""
-    added = [change.added_errors for change in changes]
-    return sum(errors < 0 for errors in added), sum(errors > 0 for errors in added), added.count(0)
-
-
 def _by_cause(changes: list[Change]) -> list[tuple[str, list[Change]]]:
     groups = defaultdict(list)
     for change in changes:
-        groups[change.decision.main_cause].append(change)
+        groups[plain_name(change.decision.main_cause)].append(change)
     return sorted(groups.items(), key=lambda item: -len(item[1]))
 
 
 def _script_data(changes: list[Change]) -> dict[str, Any]:
     """A list a change, not an object: there are thousands. script.html names the fields."""
     causes = list(dict.fromkeys(cause for change in changes for cause in change.decision.gains))
-    return {"causes": causes, "changes": [_row(change, causes) for change in changes]}
+    return {"causes": list(map(plain_name, causes)), "changes": [_row(change, causes) for change in changes]}
 
 
 def _row(change: Change, causes: list[str]) -> list[Any]:
@@ -56,9 +51,12 @@ def _row(change: Change, causes: list[str]) -> list[Any]:
         change.conversation,
         change.speaker,
         change.errors,
-        decision.main_cause,
+        plain_name(decision.main_cause),
         [round(lead, 3) for lead in (decision.old_lead, decision.new_lead)],
         [round(decision.gains.get(cause, 0), 3) or 0 for cause in causes],
         [column.after if len(set(column)) == 1 else column for column in change.columns],
         None if is_visible else [decision.before, decision.after],
+        change.outcome,
+        change.start,
+        [astuple(source) for source in decision.sources],
     ]

@@ -1,14 +1,27 @@
 """The conversation LM's cost, less the base LM's."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
-from rescorer.lm.config import Cache
 from rescorer.lm.mixture import Mixture
 from rescorer.model.weights import BASE_LM, CONVERSATION, Weight
 from rescorer.terms.base import LmScores, Scoring, Term
 
-_SPEAKERS = {"everyone": "shared", "each": "per-speaker", "own": "own", "others": "others'", "utterance": "utterance"}
-_CAUSES = {"base": BASE_LM, "neural": "neural LM", "uniform": "uniform", "act_words": "act words"}
+# The report's names for the caches, by whose words they hold. Reach, n-gram order and dialog act are not told apart.
+CACHE_CAUSES = {
+    "own": "the speaker's own words",
+    "others": "other speakers' words",
+    "everyone": "the whole conversation's words",
+    "each": "each speaker's words",
+    "utterance": "a repeat within the utterance",
+}
+_CAUSES = {
+    "base": BASE_LM,
+    "neural": "neural LM",
+    "uniform": "uniform smoothing",
+    "act_words": "the dialog act's usual words",
+}
 
 
 class ConversationLm(Term):
@@ -22,13 +35,21 @@ class ConversationLm(Term):
         return scoring.model_cost - scoring.base_cost
 
     def parts(self, scoring: Scoring, weight: Weight) -> dict[str, np.ndarray]:
-        """A cache's n-gram orders count as one cause."""
-        cause_of = _CAUSES | {cache.name: _cache_name(cache) for cache in self.mixture.config.caches}
-        causes = [cause_of[name.partition("/")[0]] for name in self.mixture.component_names]
-        names = list(dict.fromkeys(causes))
-        grouping = np.eye(len(names))[[names.index(cause) for cause in causes]]
-        shares = ((column_shares(scores) @ grouping[scores.columns.component]).T for scores in scoring.lm_scores)
-        return dict(zip(names, weight * scoring.gathered(shares, (len(names),)), strict=True))
+        return by_cause(scoring, (weight * column_shares(scores) for scores in scoring.lm_scores))
+
+
+def by_cause(scoring: Scoring, shares: Iterable[np.ndarray]) -> dict[str, np.ndarray]:
+    """For each query, from costs [token, column] for each of `scoring.lm_scores`."""
+    mixture = scoring.model.mixture
+    cause_of = _CAUSES | {cache.name: CACHE_CAUSES[cache.speakers] for cache in mixture.config.caches}
+    kinds = (name.partition("/")[0] for name in mixture.component_names)
+    causes = [cause_of.get(kind, kind) for kind in kinds]
+    names = list(dict.fromkeys(causes))
+    grouping = np.eye(len(names))[[names.index(cause) for cause in causes]]
+    grouped = (
+        (some @ grouping[scores.columns.component]).T for some, scores in zip(shares, scoring.lm_scores, strict=True)
+    )
+    return dict(zip(names, scoring.gathered(grouped, (len(names),)), strict=True))
 
 
 def column_shares(scores: LmScores) -> np.ndarray:
@@ -44,8 +65,3 @@ def column_shares(scores: LmScores) -> np.ndarray:
     shares = -slope[:, None] * excess
     shares[:, 0] = -np.log(base) - scores.base_cost  # not 0 where the mixture caps the base LM's cost
     return shares
-
-
-def _cache_name(cache: Cache) -> str:
-    reach = f" {cache.decay:g}" if np.isfinite(cache.decay) else ""
-    return f"{_SPEAKERS[cache.speakers]}{' act' * cache.by_act} cache{reach}"

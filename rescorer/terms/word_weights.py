@@ -4,9 +4,10 @@ import numpy as np
 
 from rescorer.lm.mixture import Mixture
 from rescorer.model.model import PLAIN_FEATURES, Model
-from rescorer.model.weights import WORD_BIASES, WORD_FEATURES, Weight
+from rescorer.model.weights import PENALTY, WORD_BIASES, WORD_FEATURES, Weight
 from rescorer.queries import UNKNOWN, within
 from rescorer.terms.base import LmScores, Scoring, Term
+from rescorer.terms.conversation import by_cause, column_shares
 
 
 class WordFeatures(Term):
@@ -24,6 +25,33 @@ class WordFeatures(Term):
 
     def weighted(self, scoring: Scoring, weight: Weight) -> np.ndarray:
         return scoring.gathered(weight @ self._features(scores) for scores in scoring.lm_scores)
+
+    def parts(self, scoring: Scoring, weight: Weight) -> dict[str, np.ndarray]:
+        """Each feature goes to the component that it is about, and what all words get alike to the word penalty."""
+        weight = np.asarray(weight)
+        ratio_weight = weight[PLAIN_FEATURES:][: len(self._mixture.component_names)].sum()
+        alike = (np.full(len(scores.word), ratio_weight * np.log(2)) for scores in scoring.lm_scores)
+        shares = (self._column_shares(scores, weight) for scores in scoring.lm_scores)
+        return by_cause(scoring, shares) | {PENALTY: scoring.gathered(alike)}
+
+    def _column_shares(self, scores: LmScores, weight: np.ndarray) -> np.ndarray:
+        """[token, column]. A component gets what its features add beyond their values if it agreed with the base LM,
+        so a cache that has heard nothing gets nothing."""
+        columns, first_cache = scores.components.shape[1], scores.columns.first[-1]
+        agreeing = scores._replace(components=scores.components[:, :1].repeat(columns, axis=1))
+        neutral = self._features(agreeing)
+        beyond = (self._features(scores) - neutral).T * weight
+        ratios = slice(PLAIN_FEATURES, PLAIN_FEATURES + columns)
+        shares, to_unigram = beyond[:, ratios].astype(np.float64), beyond[:, ratios.stop :]
+        shares[:, first_cache : first_cache + to_unigram.shape[1]] += to_unigram
+        shares[:, first_cache - 1] += beyond[:, :PLAIN_FEATURES].sum(axis=1)  # only the neural LM's cost differs
+        # Each neutral ratio is log(1 + base / mixture). What moves it from log 2 is what moves the mixture.
+        moved, mixing = neutral[ratios.start] - np.log(2), column_shares(scores)
+        total = mixing.sum(axis=1)
+        slope = np.divide(moved, total, out=np.full_like(total, 0.5), where=abs(total) > 1e-3)
+        shares += weight[ratios].sum() * slope[:, None] * mixing
+        shares[:, 0] += weight @ neutral - weight[ratios].sum() * neutral[ratios.start]
+        return shares
 
     def _features(self, scores: LmScores) -> np.ndarray:
         columns, first_cache = scores.components.shape[1], scores.columns.first[-1]

@@ -8,7 +8,7 @@ from rescorer.conversation.corpus import Corpus, Utterance
 from rescorer.formats.heat_map import heat_map
 from rescorer.formats.model_dir import save_model
 from rescorer.formats.table import write_table
-from rescorer.model.influence import THE_REST, Influence, fitted_weights, influence
+from rescorer.model.influence import THE_REST, Influence, Uptake, fitted_weights, influence
 from rescorer.model.training import Options, train
 
 WORDS = 3000
@@ -76,6 +76,13 @@ def test_nothing_is_taken_from_one_who_says_nothing_known(model):
     assert result.matrix[:, :2].max() < 1e-9 and not result.matrix[:2].any()
 
 
+def test_the_words_that_were_taken_up_are_listed(model):
+    rows = [Utterance("c", "ann", "w2900 w2901 w0"), Utterance("c", "bob", "W2900, w0 w2500 w2500")]
+    rows += [Utterance("c", "cy", "w2700"), Utterance("c", "ann", "w2700 w2901")]
+    (result,) = influence(model, Corpus.from_utterances(rows))
+    assert result.taken_up == [Uptake("ann", "cy", {"w2700": 1}), Uptake("bob", "ann", {"w2900": 1})]
+
+
 def test_the_quietest_of_a_crowd_count_as_one(model):
     rows = [Utterance("c", f"s{i}", ["w1"] * (1 + (i >= 37))) for i in range(100)]
     (result,) = influence(model, Corpus.from_utterances(rows))
@@ -102,7 +109,11 @@ def test_table_json_and_picture_agree(cli, files, tmp_path):
     one, two = json.loads(cli("influence", *files, "--json").stdout)["conversations"]
     assert (len(one["speakers"]), len(two["speakers"])) == (3, 2)
     table = cli("influence", *files, "--conversation", "two", "--heat-map", tmp_path / "map.PNG").stdout.splitlines()
-    assert table[1].split() == ["speaker", *two["speakers"], "general", "words"] and len(table) == 4
+    assert table[1].split() == ["speaker", *two["speakers"], "general", "words"] and len(table) == 4 + len(
+        two["taken_up"]
+    )
+    first = two["taken_up"][0]
+    assert table[4].startswith(f"{first['speaker']} from {first['source']}: {next(iter(first['words']))}")
     cells = [float(cell) for cell in table[2].split()[1:]]
     assert cells == pytest.approx(
         [*np.multiply([*two["matrix"][0], two["general"][0]], 100), two["words"][0]], abs=0.06

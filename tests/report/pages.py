@@ -4,7 +4,20 @@ import json
 from html.parser import HTMLParser
 from xml.etree.ElementTree import TreeBuilder
 
-FIELDS = ("key", "conversation", "speaker", "errors", "cause", "leads", "gains", "columns", "unseen")
+FIELDS = (
+    "key",
+    "conversation",
+    "speaker",
+    "errors",
+    "cause",
+    "leads",
+    "gains",
+    "columns",
+    "unseen",
+    "outcome",
+    "start",
+    "sources",
+)
 
 
 class Page(HTMLParser):

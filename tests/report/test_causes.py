@@ -19,7 +19,7 @@ from rescorer.report.changes import decisions
 from rescorer.rescoring.jobs import run_here
 from rescorer.rescoring.options import RescoreOptions
 from rescorer.rescoring.passes import Passes
-from rescorer.terms.conversation import column_shares
+from rescorer.terms.conversation import CACHE_CAUSES, column_shares
 from tests import talk
 from tests.report.pages import keyed
 
@@ -129,22 +129,35 @@ def test_leads_are_those_in_the_files_that_rescore_reads_and_writes(nbest, lists
         (["base LM"], {"base": 0}),
         (["graph cost reweighted"], {"graph": 2.5}),
         (["old LM interpolation"], {"floor": 0}),
-        (["word features"], {"features": None}),
         (["word biases"], {"word_bias": None}),
         (["penalty"], {"penalty": 0.3 * 2.5}),
         (["extra cost neural"], {"extra": {"neural": 0}}),
-        (["cache", "neural LM"], {"conversation": 0}),
+        ([*CACHE_CAUSES.values(), "neural LM"], {"conversation": 0}),
     ],
 )
 def test_a_cause_is_what_its_term_adds_to_the_written_costs(lists, causes, without):
-    both = {"floor": 0} if "old" in without else {}  # without an old LM, interpolation is another term
+    both = {"features": None}  # whose part goes to the causes that they are about
+    both |= {"floor": 0} if "old" in without else {}  # without an old LM, interpolation is another term
     (changed, new), (_, lacking) = lists(**both), lists(**both, **without)
-    gains = [
-        sum(gain for name, gain in d.gains.items() if name in causes or ("cache" in causes and "cache" in name))
-        for d in changed
-    ]
+    gains = [sum(gain for name, gain in d.gains.items() if name in causes) for d in changed]
     assert gains == pytest.approx([lead(d, new) - lead(d, lacking) for d in changed], abs=1e-3)
     assert np.abs(gains).max() > 0.05
+
+
+@pytest.mark.parametrize(
+    ("feature", "cause"),
+    [(0, "base LM"), (4, "base LM"), (-1, CACHE_CAUSES["others"]), (-2, CACHE_CAUSES["own"]), (1, "neural LM")],
+)
+def test_a_word_feature_goes_to_what_it_is_about(models, lists, feature, cause):
+    weight = np.zeros(models["full"].weight_sizes["word features"], np.float32)
+    weight[feature] = 0.3
+    others = {"base": 0, "conversation": 0}
+    (changed, new), (_, lacking) = lists(features=weight, **others), lists(features=None, **others)
+    about = {"base LM", cause}
+    gains = [sum(d.gains[name] for name in about) for d in changed]
+    assert gains == pytest.approx([lead(d, new) - lead(d, lacking) for d in changed], abs=1e-3)
+    assert max(abs(d.gains[cause]) for d in changed) > 0.05
+    assert not any(d.gains.get(name) for d in changed for name in {*CACHE_CAUSES.values(), "word features"} - about)
 
 
 def test_a_columns_share_is_its_part_of_the_way_from_the_base_lm_to_the_mixture():
@@ -160,7 +173,7 @@ def test_a_columns_share_is_its_part_of_the_way_from_the_base_lm_to_the_mixture(
     assert shares.sum(axis=1) == pytest.approx(np.log(base[:, 0] / mixed))
 
 
-@pytest.mark.parametrize(("first_speaker", "helps", "silent"), [("ann", "own", "others'"), ("bob", "others'", "own")])
+@pytest.mark.parametrize(("first_speaker", "helps", "silent"), [("ann", "own", "others"), ("bob", "others", "own")])
 def test_a_repeated_word_is_put_down_to_the_caches_that_heard_it(models, tmp_path, first_speaker, helps, silent):
     corpus = Corpus.from_utterances(
         [Utterance("c", first_speaker, "", 0, 1, key="u1"), Utterance("c", "ann", "", 2, 3, key="u2")]
@@ -168,13 +181,12 @@ def test_a_repeated_word_is_put_down_to_the_caches_that_heard_it(models, tmp_pat
     lists = {"u1": [["the kiln the kiln the kiln", 0]], "u2": [["the kitchen", 0], ["the kiln", -0.01]]}
     (tmp_path / "lists.json").write_text(json.dumps(lists))
     with open_decode(str(tmp_path / "lists.json"), None) as decode:
-        model = talk.with_weights(models["full"], conversation=1)
+        features = np.full(models["full"].weight_sizes["word features"], -0.01, np.float32)
+        model = talk.with_weights(models["full"], conversation=1, features=features)
         _, decision = decisions(Passes(model, corpus, decode, None, RescoreOptions("past")))
     assert decision.after == "the kiln"
-    assert sum(gain for name, gain in decision.gains.items() if name.startswith(helps)) > 0.01
-    assert [gain for name, gain in decision.gains.items() if name.startswith(silent)] == pytest.approx(
-        [0] * 3, abs=1e-5
-    )
+    assert decision.gains[CACHE_CAUSES[helps]] > 0.01
+    assert decision.gains[CACHE_CAUSES[silent]] == pytest.approx(0, abs=1e-5)
 
 
 @pytest.mark.parametrize("one_total", [False, True])

@@ -80,18 +80,22 @@ document.body.replaceChildren(element("pre", "", JSON.stringify(seen)));
 </script></body>"""
 
 
-@pytest.fixture(scope="module")
-def seen(path):
-    """What a reader finds, and what the controls do."""
+def in_browser(path, steps):
     if not (chromium := shutil.which("chromium")):
         pytest.skip("chromium is not on PATH")
     driven = path.with_name("driven.html")
-    driven.write_text(path.read_text("utf-8").replace("</body>", STEPS), "utf-8")
+    driven.write_text(path.read_text("utf-8").replace("</body>", steps), "utf-8")
     command = [chromium, "--headless", "--disable-gpu", "--no-first-run", f"--user-data-dir={path.parent}/profile"]
     command += ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
     command += ["--host-resolver-rules=MAP * ~NOTFOUND", *["--no-sandbox"] * (os.geteuid() == 0)]
     done = subprocess.run([*command, "--dump-dom", driven.as_uri()], capture_output=True, check=True, timeout=120)
     return json.loads(Page(done.stdout.decode()).texts(".//pre")[0])
+
+
+@pytest.fixture(scope="module")
+def seen(path):
+    """What a reader finds, and what the controls do."""
+    return in_browser(path, STEPS)
 
 
 def test_markup_stays_text_in_the_browser(seen):
@@ -112,3 +116,21 @@ def test_paging_filters_and_sorting(seen):
 
 def test_a_narrow_page_does_not_scroll_sideways(seen):
     assert seen["width"] == 320
+
+
+def test_lists_alone_give_a_page_that_quotes_the_conversation(cli, demo, tmp_path):
+    turns = [(SPEAKERS[0], 61, {"<b>so</b> the kiln is hot": 0}), ("bob", 70, {"a kitchen": 0, "a kiln": -0.01})]
+    records = (
+        {"id": f"u{start}", "conversation": "c", "speaker": speaker, "start": start, "end": start + 2}
+        | {"nbest": [{"text": text, "score": score} for text, score in nbest.items()]}
+        for speaker, start, nbest in turns
+    )
+    (tmp_path / "lists.jsonl").write_text("\n".join(map(json.dumps, records)))
+    cli("report", demo / "exp/model", "lists.jsonl", "lists.jsonl", "page.html", cwd=tmp_path)
+    steps = """<script>
+    const seen = [".moved bdi", "blockquote", "mark", "b, em, .wrong"].map(
+      selector => [...document.querySelectorAll(selector)].map(found => found.textContent));
+    document.body.replaceChildren(element("pre", "", JSON.stringify(seen)));
+    </script></body>"""
+    quote = f"<b>so</b> the kiln is hot — {SPEAKERS[0]} at 1:01, 1 utterance earlier"
+    assert in_browser(tmp_path / "page.html", steps) == [["kitchen", "kiln"], [quote], ["kiln"], []]

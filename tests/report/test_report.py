@@ -89,7 +89,7 @@ def test_no_utterance_vanishes(small):
         "unscored": (None, ["the", "the kiln"]),
         "ignored": ([0, 0], ["the", "the uh"]),
     }
-    assert {change["cause"] for change in page.changes.values()} == {"penalty"}
+    assert {change["cause"] for change in page.changes.values()} == {"word penalty"}
     assert page.texts("./body/p[@class='warning']") == [
         "References that count as deleted, having no hypothesis: 1 (undecoded)"
     ]
@@ -99,6 +99,29 @@ def test_no_utterance_vanishes(small):
 def test_a_page_in_which_nothing_changed(small):
     page = small("u1 the\n", {"u1": TWO[:1]})
     assert page.changes == {} and "No utterance changed." in page.texts(".//p")
+
+
+def test_without_references_the_changes_are_the_same(cli, demo, tmp_path):
+    shutil.copytree(demo / "data/eval", tmp_path / "data", ignore=shutil.ignore_patterns("text"))
+    pages = []
+    for data in (demo / "data/eval", tmp_path / "data"):
+        done = cli("report", demo / "exp/model", data, demo / "exp/nbest_eval", tmp_path / "page.html")
+        pages.append(Page((tmp_path / "page.html").read_text()))
+    fields = ("before", "after", "speaker", "start", "cause", "gains", "sources")
+    scored, unscored = ({key: [c[name] for name in fields] for key, c in page.changes.items()} for page in pages)
+    assert scored == unscored and any(change[-1] for change in unscored.values())
+    assert pages[1].texts(".//p[@class='figure']") == [str(len(unscored))] and not done.stdout
+    assert sum(int(cells[1]) for cells in pages[1].table("speakers").values()) == len(unscored)
+    assert pages[1].texts(".//caption") == pages[0].texts(".//caption")
+
+    (tmp_path / "data/text").write_text("same a\nsame b\n")  # broken references are not taken for none
+    cli("report", demo / "exp/model", tmp_path / "data", demo / "exp/nbest_eval", tmp_path / "page.html", ok=False)
+
+
+def test_the_scoring_options_are_named(small):
+    page = small("u1 the\n", {"u1": TWO}, "--mer", "--normalise", "english")
+    assert page.texts(".//h2")[0] == "MER %, on 1 units"
+    assert "rescorer wer --mer --normalise english" in page.texts(".//dd")
 
 
 def test_a_decoded_utterance_without_a_reference_is_still_context(cli, demo, tmp_path):
