@@ -8,17 +8,39 @@ format_rows([table.titles, *table.rows()], header.separator, table.quoted)
 import csv
 import io
 import re
+from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
+import numpy as np
+
 from rescorer.errors import InputError
+from rescorer.formats.columns import split_lines
+from rescorer.formats.fields import Spans
+from rescorer.formats.files import to_bytes
 
 HEADER_WITHIN = 30  # lines
+_BLOCK_BYTES, _BLOCK_CELLS = 1 << 20, 1 << 14  # only so much of a table is ever held as strings
 
 # A spreadsheet computes a cell that begins like this, unless an apostrophe comes first.
 _FORMULA = re.compile(r"""['"\s]*+[-=+@]""")
 _NUMBER = re.compile(r"[-+](?:\d*[.,]?\d+(?:[eE][-+]?\d+)?|inf)")
+
+
+@dataclass(frozen=True)
+class Lines:
+    """The lines of `split_lines`, made a block at a time."""
+
+    data: bytes
+
+    def __iter__(self) -> Iterator[str]:
+        start = 0
+        while end := self.data.find(b"\n", start + _BLOCK_BYTES, -1) + 1:
+            yield from split_lines(self.data[start:end])[:-1]
+            start = end
+        yield from split_lines(self.data[start:])
 
 
 @dataclass(frozen=True)
@@ -32,12 +54,12 @@ class Header:
 class Table:
     path: Path | str
     titles: list[str]
-    columns: list[list[str]]  # one for each title
-    line_numbers: list[int]  # of each row, from 1
+    columns: list[Spans]  # one for each title
+    line_numbers: Sequence[int]  # of each row, from 1
     quoted: bool  # False where quotation marks are only text
 
     def rows(self) -> Iterator[tuple[str, ...]]:
-        return zip(*self.columns, strict=True)
+        return zip(*(column.strings() for column in self.columns), strict=True)
 
     def place(self, row: int) -> str:
         return f"{self.path}, line {self.line_numbers[row]}"
@@ -53,7 +75,7 @@ def find_header(lines: list[str], is_header: Callable[[list[str]], object]) -> H
     return None
 
 
-def read_cells(path: Path | str, lines: list[str], header: Header, least: int = 0) -> Table:
+def read_cells(path: Path | str, lines: list[str] | Lines, header: Header, least: int = 0) -> Table:
     """Empty rows, # comments and repeated headers are skipped. A row of `least` cells or more is filled up."""
     try:
         return _read(path, lines, header, least, quoted=True)
@@ -63,17 +85,17 @@ def read_cells(path: Path | str, lines: list[str], header: Header, least: int = 
         return _read(path, lines, header, least, quoted=False)  # with tabs, most writers leave quotation marks alone
 
 
-def _read(path: Path | str, lines: list[str], header: Header, least: int, quoted: bool) -> Table:
+def _read(path: Path | str, lines: list[str] | Lines, header: Header, least: int, quoted: bool) -> Table:
     csv.field_size_limit(2**31 - 1)
     reader = csv.reader(
-        (line + "\n" for line in lines[header.line :]),
+        (line + "\n" for line in islice(lines, header.line, None)),
         delimiter=header.separator,
         quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
         strict=True,
         skipinitialspace=True,
     )
     cells: list[str] = []
-    line_numbers, number = [], header.line + 1
+    blocks, line_numbers, number = [], array("q"), header.line + 1
     try:
         titles = next(reader)
         width, number = len(titles), number + 1
@@ -84,15 +106,35 @@ def _read(path: Path | str, lines: list[str], header: Header, least: int, quoted
             if joined.strip() and row != titles and not (len(row) == 1 < width and joined.startswith("#")):
                 if len(row) != width:
                     row = _to_width(row, width, least, f"{path}, line {number}")
-                cells += map(_unescaped, row) if "'" in joined else row
+                cells += row
                 line_numbers.append(number)
+                if len(cells) >= _BLOCK_CELLS:
+                    blocks.append(_packed(cells))
+                    cells = []
             number = last + 1
     except csv.Error as error:
         raise InputError(f"{path}, line {number}: {error}; quote the whole cell, and double the quotes in it") from None
-    columns = [cells[at::width] for at in range(width)]
-    while titles and not titles[-1].strip() and not any(columns[-1]):
+    spans = _unpacked(b"".join([*blocks, _packed(cells)]))
+    if len(spans) != width * len(line_numbers):
+        raise InputError(f"{path}: has zero bytes, where text is expected; copy the file again")
+    columns = [spans[at::width] for at in range(width)]
+    while titles and not titles[-1].strip() and not columns[-1].lengths.any():
         del titles[-1], columns[-1]
     return Table(path, list(map(_unescaped, titles)), columns, line_numbers, quoted)
+
+
+def _packed(cells: list[str]) -> bytes:
+    """Each cell ends with a zero byte, which no text has."""
+    return to_bytes("\0".join([*cells, ""]))
+
+
+def _unpacked(data: bytes) -> Spans:
+    values = np.frombuffer(data, np.uint8)
+    ends = np.flatnonzero(values == 0)
+    cells = Spans(data, np.append(0, ends + 1)[:-1], ends)
+    marked = np.flatnonzero(values[cells.starts] == ord("'"))
+    cells.starts[marked] += np.array([cell != _unescaped(cell) for cell in cells[marked].strings()], bool)
+    return cells
 
 
 def _to_width(row: list[str], width: int, least: int, place: str) -> list[str]:

@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Sequence
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -10,8 +11,8 @@ import numpy as np
 from rescorer.conversation.corpus import Corpus, Names
 from rescorer.conversation.who_and_when import Listing
 from rescorer.errors import InputError
-from rescorer.formats.columns import Column, check_times, file_title, split_lines
-from rescorer.formats.delimited import Header, find_header, format_rows, read_cells
+from rescorer.formats.columns import Column, check_times, file_title
+from rescorer.formats.delimited import HEADER_WITHIN, Header, Lines, find_header, format_rows, read_cells
 from rescorer.formats.fields import Spans
 from rescorer.formats.outputs import TABLE, FileOutput, form_suffix
 from rescorer.text import Text
@@ -62,8 +63,8 @@ def _places(titles: list[str]) -> dict[str, int]:
 
 
 def read_table(path: Path, data: bytes, text: bool, word_starts: bool) -> Listing:
-    lines = split_lines(data)
-    if (header := _header(lines)) is None:
+    lines = Lines(data)
+    if (header := _header(list(islice(lines, HEADER_WITHIN)))) is None:
         raise InputError(f"{path}: no header; begin the table with titles: conversation, speaker, start, end, text")
     table = _columns(path, lines, header)
     if "text" not in table and "utterance" in table and any(" " in cell for cell in table["utterance"].cells):
@@ -96,10 +97,11 @@ def read_table(path: Path, data: bytes, text: bool, word_starts: bool) -> Listin
 
 
 def _keys(column: Column) -> Sequence[str]:
-    keys = [" ".join(key.split()) for key in column.cells]
-    if "" in keys:
-        column.fail(keys.index(""), "no utterance id; fill the column in, or remove it")
-    return Column.of(keys, column.place).keys()
+    if re.search(r"\s", "".join(column.cells)):
+        column = Column.of([" ".join(key.split()) for key in column.cells], column.place)
+    if "" in column.cells:
+        column.fail(column.cells.index(""), "no utterance id; fill the column in, or remove it")
+    return column.keys()
 
 
 def _conversations(column: Column) -> Names:
@@ -127,7 +129,7 @@ def _word_starts(column: Column, text: Text) -> np.ndarray:
     return starts
 
 
-def _columns(path: Path, lines: list[str], header: Header) -> dict[str, Column]:
+def _columns(path: Path, lines: Lines, header: Header) -> dict[str, Column]:
     """The known columns, without the rows that are no utterances."""
     table = read_cells(path, lines, header, least=_places(header.titles).get("text", 0))
     if not (cells := {name: table.columns[at] for name, at in _places(table.titles).items()}):
@@ -137,14 +139,17 @@ def _columns(path: Path, lines: list[str], header: Header) -> dict[str, Column]:
     who = (
         [cells["utterance"]] if "utterance" in cells else [cells[n] for n in ("conversation", "speaker") if n in cells]
     )
-    for row, words in enumerate(cells.get("text", ())):
-        if not words.strip():
-            kept[row] = all(column[row].strip() for column in who)
-    if len(kept) and _TOTAL.fullmatch(table.columns[0][-1]):
-        words = cells["text"][-1] if "text" in cells else ""
+    if "text" in cells and len(wordless := np.flatnonzero(~_is_filled(cells["text"]))):
+        kept[wordless] = np.all([_is_filled(column[wordless]) for column in who], axis=0)
+    if len(kept) and _TOTAL.fullmatch(table.columns[0].string(-1)):
+        words = cells["text"].string(-1) if "text" in cells else ""
         kept[-1] &= any(map(str.isalpha, words))  # under the words, a spreadsheet counts the rows
     rows = np.flatnonzero(kept)
-    return {name: Column(Spans.of(column)[rows], lambda row: table.place(rows[row])) for name, column in cells.items()}
+    return {name: Column(column[rows], lambda row: table.place(rows[row])) for name, column in cells.items()}
+
+
+def _is_filled(cells: Spans) -> np.ndarray:
+    return cells.partition()[0].lengths > 0
 
 
 def format_table(corpus: Corpus, separator: str = "\t") -> str:

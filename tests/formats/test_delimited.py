@@ -1,10 +1,13 @@
 import csv
 import io
+from unittest import mock
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rescorer.formats import columns
+from rescorer import InputError
+from rescorer.formats import columns, delimited
 from rescorer.formats.delimited import find_header, format_rows, read_cells
 
 CELLS = st.text("a1=+-@'\", ;", max_size=5).map(str.strip)
@@ -32,3 +35,19 @@ def test_stray_quotes_between_tabs_are_written_back_as_they_were():
     text = 'id\ttext\nu\t"a" b\n'
     table = read(text)
     assert format_rows([table.titles, *table.rows()], "\t", table.quoted) == text
+
+
+@given(st.lists(st.text("aé='\"\n,", max_size=4), max_size=8), st.sampled_from(["\n", "\r\n", "\r"]), st.integers(0, 9))
+def test_blocks_of_any_size_give_the_same_table(cells, line_end, size):
+    text = format_rows([("id", "text"), *enumerate(cells)], ",").replace("\n", line_end)
+    whole = read(text)
+    with mock.patch.multiple(delimited, _BLOCK_BYTES=size, _BLOCK_CELLS=size):
+        lines = delimited.Lines(text.encode())
+        assert list(lines) == columns.split_lines(text.encode())
+        table = read_cells("table", lines, delimited.Header(0, ",", whole.titles))
+    assert list(table.rows()) == list(whole.rows()) and table.line_numbers == whole.line_numbers
+
+
+def test_a_zero_byte_shifts_no_cell():
+    with pytest.raises(InputError, match="zero bytes"):
+        read("id,text\nu,a\0b\n")

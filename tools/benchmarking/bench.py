@@ -14,6 +14,7 @@ from benchmarking.measure import Line, Usage, apart, in_turn, run, warm
 
 RESCORER = Path(sys.executable).with_name("rescorer")
 DATA, LANG, ARPA = "data/dev", "data/lang_3gram", "data/local/lm/4gram.arpa.gz"
+SHARED = Path(__file__).resolve().parents[3] / "shared"
 
 Command = Sequence[object]
 

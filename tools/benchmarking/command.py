@@ -9,12 +9,11 @@ from pathlib import Path
 
 import click
 
-from benchmarking.bench import RESCORER, Bench
+from benchmarking.bench import RESCORER, SHARED, Bench
 from benchmarking.measure import HEADER
 from benchmarking.rows import ROWS
 
 _DIRECTORY = click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path)
-_PEERS = Path(__file__).resolve().parents[3] / "shared/bench"
 
 
 @click.command(epilog=f"Rows: {', '.join(ROWS)}.", context_settings={"show_default": True})
@@ -46,7 +45,7 @@ def benchmark(
     Without ROW, all rows run. The exit status is 1 if a target is missed.
     """
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
-    os.environ["PATH"] = os.pathsep.join([str(RESCORER.parent), os.environ["PATH"], str(_PEERS)])
+    os.environ["PATH"] = os.pathsep.join([str(RESCORER.parent), os.environ["PATH"], str(SHARED / "bench")])
     needs = {name: shutil.which(name) for name in ("peer.sh", "lattice-copy")}
     needs |= {"rescorer": RESCORER.exists(), "kenlm": find_spec("kenlm")}
     needs |= {f"{root}/exp/tri/decode_dev": (root / "exp/tri/decode_dev").is_dir()}

@@ -9,6 +9,7 @@ import shutil
 import subprocess
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -108,6 +109,7 @@ def rearranged(
         largest = Counter(source[key].conversation for job in jobs for key in job).most_common(1)[0][0]
         jobs = [{key: lattice for job in jobs for key, lattice in job.items() if source[key].conversation == largest}]
     length, placed = max(source[key].end for job in jobs for key in job), {}
+    said, references = dict(line.partition(" ")[::2] for line in (data / "text").read_text().splitlines()), []
 
     def archive(copy: int, job: dict[str, bytes]) -> bytes:
         entries = []
@@ -117,11 +119,13 @@ def rearranged(
             conversation += "" if chained else f"x{copy}"
             speaker = f"s{draw.randrange(speakers)}" if speakers else speaker
             placed[name] = Segment(conversation, speaker, start + later, end + later)
+            references.append(f"{name} {said[key]}")
             entries.append(name.encode() + lattice)
         return b"".join(entries)
 
     _write_decode(out / "decode", (archive(copy, job) for copy in range(copies) for job in jobs))
     _write_data(out / "data", placed)
+    _write(out / "data/text", references)
 
 
 def denser(out: Path, decode: Path, times: int) -> None:
@@ -145,6 +149,29 @@ def repeated_text(out: Path, data: Path, copies: int) -> None:
         text = (data / name).read_text()
         renamed = (re.sub(r"(AMI_[A-Z]{2})\d", rf"\g<1>{copy}", text).rstrip("\n") for copy in range(copies))
         _write(out / name, renamed)
+
+
+def large_table(out: Path, sources: list[Path], words: int) -> None:
+    """A corpus table of so many words, from copies of the sources that have few n-grams in common.
+
+    Each copy moves every word one more place down the list by frequency, and respells the words that occur once. So the
+    vocabulary and the n-gram table grow in step with the text, which is faster than with real text.
+    """
+    import numpy as np
+
+    from rescorer import Corpus, read_corpus
+    from rescorer.formats.table import format_table
+
+    corpus = Corpus.join([read_corpus(source) for source in sources])
+    text, copies = corpus.transcripts, []
+    counts = np.bincount(text.ids, minlength=len(text.words))
+    by_rank = np.argsort(-counts, kind="stable")
+    for copy in range(-(-words // len(text.ids))):
+        moved = np.roll(by_rank, -copy)[by_rank.argsort()]
+        spellings = ["q" * copy * int(counts[i] == 1) + text.words[i] for i in moved]
+        copies.append(replace(corpus, text=replace(text, words=spellings)))
+    joined = Corpus.join(copies)
+    out.write_text(format_table(joined.take(np.flatnonzero(joined.transcripts.offsets[:-1] < words))))
 
 
 def random_text(out: Path, lang: Path, ngrams: int) -> int:

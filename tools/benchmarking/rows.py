@@ -10,11 +10,15 @@ from pathlib import Path
 import click
 
 from benchmarking import generate, probes
-from benchmarking.bench import DATA, LANG, RESCORER, Bench
+from benchmarking.bench import DATA, LANG, RESCORER, SHARED, Bench
 from benchmarking.measure import COMPILING, Line, apart, in_turn, run
 
 SCRIPT = Path(__file__).resolve().parents[2] / "recipes/kaldi/lmrescore_conversation.sh"
 PRUNED, LOOP, KENLM_LOAD = "`peer.sh pruned`", "kenlm loop", "`kenlm.Model`"
+CORPORA = [
+    SHARED / f"corpora/{name}.tsv.gz"
+    for name in ("ami/utterances.train", "icsi/acts.train", "english/earnings22", "english/rev16")
+]
 
 Row = Callable[[Bench], Iterator[Line]]
 ROWS: dict[str, Row] = {}
@@ -190,3 +194,30 @@ def large_lm(bench: Bench) -> Iterator[Line]:
 
     large, usual = rescore(folder / "model"), rescore(bench.model("base"))
     yield bench.compare(f"ten utterances with {name}", large, "with the 4-gram", usual).ratio()
+
+
+def _once(bench: Bench, work: str, command: list[object], most_megabytes: int) -> Line:
+    """These take minutes, and their peak memory hardly varies."""
+    (usage,) = replace(bench, repeats=1).measure(command)
+    return Line(work, usage).figure(usage.megabytes, "MB", most_megabytes)
+
+
+@row
+def train(bench: Bench) -> Iterator[Line]:
+    options = [part for corpus in CORPORA for part in ("--train", corpus)] + ["--epochs", 2] * bench.quick
+    yield _once(bench, "default `train`, 2.5M words", [RESCORER, "train", bench.out("model"), *options], 3000)
+
+
+@row
+def train_large(bench: Bench) -> Iterator[Line]:
+    words = 200_000 if bench.quick else 8_000_000
+    table = bench.generated("large.tsv", generate.large_table, CORPORA, words)
+    command = [RESCORER, "train", bench.out("model"), "--train", table, "--epochs", 1]
+    yield _once(bench, f"`train --epochs 1`, {words / 1e6:g}M words", command, 3000)
+
+
+@row
+def tune_large(bench: Bench) -> Iterator[Line]:
+    copies = bench.generated("ten-times", generate.rearranged, bench.decode(), bench.root / DATA, 10)
+    command = [RESCORER, "tune", bench.model(), copies / "data", copies / "decode", "--lang", LANG]
+    yield _once(bench, "`tune`, ten times dev", [*command, "--out", bench.out("tuned")], 4000)
