@@ -95,7 +95,7 @@ def _read(path: Path | str, lines: list[str] | Lines, header: Header, least: int
         skipinitialspace=True,
     )
     cells: list[str] = []
-    blocks, line_numbers, number = [], array("q"), header.line + 1
+    packed, line_numbers, number = io.BytesIO(), array("q"), header.line + 1
     try:
         titles = next(reader)
         width, number = len(titles), number + 1
@@ -109,12 +109,13 @@ def _read(path: Path | str, lines: list[str] | Lines, header: Header, least: int
                 cells += row
                 line_numbers.append(number)
                 if len(cells) >= _BLOCK_CELLS:
-                    blocks.append(_packed(cells))
+                    packed.write(_packed(cells))
                     cells = []
             number = last + 1
     except csv.Error as error:
         raise InputError(f"{path}, line {number}: {error}; quote the whole cell, and double the quotes in it") from None
-    spans = _unpacked(b"".join([*blocks, _packed(cells)]))
+    packed.write(_packed(cells))
+    spans = _unpacked(packed.getvalue())
     if len(spans) != width * len(line_numbers):
         raise InputError(f"{path}: has zero bytes, where text is expected; copy the file again")
     columns = [spans[at::width] for at in range(width)]
