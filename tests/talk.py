@@ -129,9 +129,11 @@ TERMS = {"old": OLD_LM, "base": BASE_LM, "features": WORD_FEATURES, "word_bias":
 
 
 def weights(first_pass=Calibration(0.1), acoustic_scale=0.1, graph=1.0, extra=(), **terms):  # noqa: B008
-    """Terms go by the short names of TERMS, or by their own."""
+    """With no bounds. Terms go by the short names of TERMS, or by their own."""
     named = {TERMS.get(name, name): weight for name, weight in terms.items() if weight is not None}
-    return Weights(first_pass, acoustic_scale, named | {extra_cost(k): v for k, v in dict(extra).items()}, graph)
+    return Weights(
+        first_pass, acoustic_scale, named | {extra_cost(k): v for k, v in dict(extra).items()}, graph, bounded=False
+    )
 
 
 def with_weights(trained, given=None, **terms):

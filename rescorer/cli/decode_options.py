@@ -11,12 +11,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from rescorer.cli.common import DIRECTORY, FILE
+from rescorer.cli.term_options import TERM_OPTIONS, terms_of
 from rescorer.errors import InputError
 
 if TYPE_CHECKING:
     from rescorer.conversation.corpus import Corpus
     from rescorer.formats.decodes import Decode
     from rescorer.rescoring.options import OldLm, RescoreOptions
+    from rescorer.terms.base import Term
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +43,7 @@ class DecodeOptions:
     extra_costs: tuple[Path, ...]
     acoustic_scale: float | None
     scores: str
+    terms: "tuple[Term, ...]"
 
     @functools.cached_property
     def symbols(self) -> list[str] | None:
@@ -97,9 +100,12 @@ def decode_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(command)
     def with_options(**given: Any) -> Any:
+        given["terms"] = terms_of(given)
         return command(reading=DecodeOptions(*(given.pop(field.name) for field in fields(DecodeOptions))), **given)
 
-    return functools.reduce(lambda function, option: option(function), reversed(_DECODE_OPTIONS), with_options)
+    return functools.reduce(
+        lambda function, option: option(function), reversed(_DECODE_OPTIONS + TERM_OPTIONS), with_options
+    )
 
 
 def rescore_options(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -122,7 +128,9 @@ def _rescore_options(given: dict[str, Any]) -> "RescoreOptions":
     weights = {term: weight for option, term in terms.items() if (weight := given.pop(option)) is not None}
     weights |= {extra_cost(name): weight for name, weight in given.pop("extra_weight")}
     context, acoustic_scale = given.pop("context", "past"), given["reading"].acoustic_scale
-    return RescoreOptions(context, given.pop("beam"), acoustic_scale, given.pop("graph_weight"), weights)
+    return RescoreOptions(
+        context, given.pop("beam"), acoustic_scale, given.pop("graph_weight"), weights, given["reading"].terms
+    )
 
 
 def lang_symbols(lang: Path | None) -> list[str] | None:

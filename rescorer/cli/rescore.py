@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from rescorer.cli.common import DIRECTORY, EXISTING
+from rescorer.cli.common import EXISTING, MODEL
 from rescorer.cli.corpus_options import who_and_when_options
 from rescorer.cli.decode_options import DecodeOptions, context_option, read_noted, rescore_options
 from rescorer.errors import examples
@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 
 @click.command()
-@click.argument("model", type=DIRECTORY)
+@click.argument("model", type=MODEL)
 @click.argument("data", type=EXISTING)
 @click.argument("source", metavar="IN")
 @click.argument("out")

@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from rescorer.cli.common import DIRECTORY, EXISTING
+from rescorer.cli.common import EXISTING, MODEL
 from rescorer.cli.corpus_options import who_and_when_options
 from rescorer.cli.decode_options import CONTEXT, DecodeOptions, decode_options, read_noted
 from rescorer.cli.scoring_options import scoring_options
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.argument("model", type=DIRECTORY)
+@click.argument("model", type=MODEL)
 @click.argument("data", type=EXISTING)
 @click.argument("source", metavar="IN")
 @decode_options
@@ -32,19 +32,26 @@ def tune(
     """Fit MODEL's weights for the fewest word errors on the decode IN, whose references are in DATA."""
     from rescorer.formats.array_dir import check_array_dir
     from rescorer.formats.language_models import read_lm
-    from rescorer.formats.model_dir import load_model, save_model
-    from rescorer.formats.outputs import check_replaceable
+    from rescorer.formats.model_dir import check_saveable, load_model, save_model
     from rescorer.lm.config import CONTEXTS
     from rescorer.rescoring import tuning
 
-    check_replaceable(out or model, "model")
+    check_saveable(out or model)
     loaded, old_path = load_model(model), reading.old_lm_path(source)
     check_array_dir(model)  # all of it, since saving it again would hide any damage
     old_lm = read_lm(old_path, reading.symbols) if old_path else None
     corpus = read_noted(data, utt2conv=utt2conv, utt2spk=utt2spk, marks=True)
     with reading.open(source) as decode:
         tuned, results = tuning.tune(
-            loaded, corpus, decode, old_lm, rules, contexts or CONTEXTS, reading.acoustic_scale, seed=seed
+            loaded,
+            corpus,
+            decode,
+            old_lm,
+            rules,
+            contexts or CONTEXTS,
+            reading.acoustic_scale,
+            seed=seed,
+            terms=reading.terms,
         )
     save_model(tuned, out or model)
     name = rules.rate_name

@@ -1,6 +1,7 @@
 """Turning the symbols of a text or a lattice into tokens, each symbol once."""
 
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -16,12 +17,15 @@ class Tokeniser:
 
     def __init__(self, tokens_of: Callable[[str], Sequence[int]]) -> None:
         self._tokens_of = tokens_of
-        self._symbols: list[str] = []
-        self.tokens, self.offsets = np.zeros(0, np.int32), np.zeros(1, np.int64)
+        self._forget([])
+
+    def _forget(self, symbols: list[str]) -> None:
+        self._symbols, self.tokens, self.offsets = symbols, np.zeros(0, np.int32), np.zeros(1, np.int64)
+        self._word_ids, self._first_with = self.tokens, dict[bytes, int]()
 
     def learn(self, symbols: list[str]) -> None:
         if symbols is not self._symbols:
-            self._symbols, self.tokens, self.offsets = symbols, self.tokens[:0], self.offsets[:1]
+            self._forget(symbols)
         elif len(symbols) == len(self.offsets) - 1:
             return
         new = [self._tokens_of(symbol) if symbol else () for symbol in symbols[len(self.offsets) - 1 :]]
@@ -31,6 +35,21 @@ class Tokeniser:
         self._lengths = np.concatenate([self.offsets[1:] - self.offsets[:-1], (1, 1)])
         self._first = np.full(len(self._lengths), START, np.int32)
         self._first[:-2] = self.tokens.take(self.offsets[:-1], mode="clip") if len(self.tokens) else UNKNOWN
+
+    def word_ids(self) -> np.ndarray:
+        """For each symbol: the first one that has the same tokens."""
+        tokens, offsets = self.tokens, self.offsets
+        known = len(self._word_ids)
+        if known < len(offsets) - 1:
+            spans = pairwise(offsets[known:].tolist())
+            new = [self._first_with.setdefault(tokens[a:b].tobytes(), i) for i, (a, b) in enumerate(spans, known)]
+            self._word_ids = np.append(self._word_ids, np.array(new, np.int32))
+        return self._word_ids
+
+    @property
+    def first_tokens(self) -> np.ndarray:
+        """For each symbol. It means nothing for one that has none."""
+        return self._first[:-2]
 
     @property
     def lengths(self) -> np.ndarray:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 
+import numpy as np
+
 from rescorer.conversation.corpus import Corpus
 from rescorer.lm.act_schemes import LabelActs, PositionActs
 from rescorer.lm.config import Context
@@ -27,6 +29,11 @@ class Model:
     @cached_property
     def vocabulary(self) -> Vocabulary:
         return Vocabulary(self.mixture.base, self.pieces)
+
+    @cached_property
+    def unigram_costs(self) -> np.ndarray:
+        """For each word, and last for UNKNOWN."""
+        return np.append(self.mixture.base.unigram_costs(), np.float32(self.mixture.base.missing_cost))
 
     @property
     def labels(self) -> list[str] | None:

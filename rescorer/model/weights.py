@@ -1,14 +1,18 @@
 """The weights that rescoring gives to the input's own costs and to each term."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
+
+from rescorer.lattice.lattices import Lattices
 
 Weight = float | np.ndarray  # an array for a term that has a weight for each feature or word
 
 # The terms that every model has. Saved weights go by these names.
 OLD_LM, BASE_LM, CONVERSATION, PENALTY = "old LM", "base LM", "conversation", "penalty"
 INTERPOLATION, WORD_FEATURES, WORD_BIASES = "old LM interpolation", "word features", "word biases"
+SPOKEN_LENGTH, POOLING = "spoken length", "pooling"
 
 
 def extra_cost(name: str) -> str:
@@ -28,6 +32,16 @@ class Calibration:
         return f"acoustic scale {self.acoustic_scale:.3g}, penalty {self.penalty:.3g}"
 
 
+class InputKind(NamedTuple):
+    """What a decode's scores are, as far as that can be found without references."""
+
+    acoustic_scale: float
+    scale: float = 1.0  # to nats
+    has_acoustic: bool = True  # apart from the graph costs
+    has_lm: bool = True
+    ranks_only: bool = False
+
+
 @dataclass(frozen=True)
 class Weights:
     """The new graph cost is `graph` times the input's, plus each term's cost times its weight."""
@@ -36,6 +50,23 @@ class Weights:
     acoustic_scale: float  # for ranking the rescored hypotheses; 0 if tuning saw no acoustic costs
     terms: dict[str, Weight] = field(default_factory=dict)
     graph: float = 1.0
+    bounded: bool = True  # False where the user has set the LMs' weights, and so asks for just that sum
+    tuned_on: InputKind | None = None
+
+    def __post_init__(self) -> None:
+        if self.tuned_on is not None:  # JSON gives a list
+            object.__setattr__(self, "tuned_on", InputKind(*self.tuned_on))
+        if not all(0 <= each < 1e30 for each in self.tuned_on or ()):
+            raise ValueError("weights out of range")
+
+    def stretch(self, has_acoustic_costs: bool) -> float:
+        """How many times as large the new costs are as the input's. A factor common to all changes no ranking."""
+        found = self.acoustic_scale / self.first_pass.acoustic_scale if has_acoustic_costs else self.graph
+        return found if found > 0 else 1.0
+
+    def per_nat(self, lattices: Lattices) -> float:
+        """What a nat of the input's is in the new costs."""
+        return self.stretch(bool(lattices.acoustic.any())) / self.first_pass.scale
 
     def uses(self, term: str) -> bool:
         return bool(np.any(self.terms.get(term, 0.0)))

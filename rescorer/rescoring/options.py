@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from rescorer.errors import InputError
 from rescorer.lm.config import CONTEXTS, Context
+from rescorer.model.weights import BASE_LM, CONVERSATION, OLD_LM
 from rescorer.ngram.backoff import BackoffLM
 from rescorer.terms.base import Term
 
@@ -21,6 +22,10 @@ class RescoreOptions:
     graph_weight: float | None = None
     weights: Mapping[str, float] = field(default_factory=dict)  # by the terms' names
     terms: tuple[Term, ...] = ()  # beside the model's own
+
+    @property
+    def sets_the_lms(self) -> bool:
+        return self.graph_weight is not None or not self.weights.keys().isdisjoint((OLD_LM, BASE_LM, CONVERSATION))
 
     def __post_init__(self) -> None:
         if self.context not in CONTEXTS:

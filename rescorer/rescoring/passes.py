@@ -1,5 +1,6 @@
 """The two passes over a decode. Each works on one part at a time, so parts can be jobs of any scheduler."""
 
+import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from operator import iadd, ne
@@ -15,7 +16,10 @@ from rescorer.rescoring.conversations import Conversations, Counts, CountsOf, St
 from rescorer.rescoring.defaults import rescorer_for
 from rescorer.rescoring.options import OldLm, RescoreOptions
 from rescorer.rescoring.rescorer import Result
+from rescorer.rescoring.survey import Survey, survey
 from rescorer.terms.base import Scoring
+
+log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -44,11 +48,22 @@ class Outcome:
         self.unknown = sorted(set(self.unknown))[:10]
 
 
+def prepare(model: Model, corpus: Corpus, decode: Decode, options: RescoreOptions) -> Survey:
+    """Make a decode ready to be read, and find out what it is."""
+    decode.take_ids_from(corpus)
+    found = survey(model, decode, options.acoustic_scale)
+    if found.notes:
+        log.info("%s: %s", decode.name, "; ".join(found.notes))
+    for term in options.terms:
+        term.prepare(decode)
+    return found
+
+
 class Passes:
     def __init__(self, model: Model, corpus: Corpus, decode: Decode, old_lm: OldLm, options: RescoreOptions) -> None:
-        decode.take_ids_from(corpus)
         self.decode, self.conversations = decode, Conversations(model, corpus)
-        self.rescorer = rescorer_for(model, old_lm, options, decode.acoustic_scale, decode.extra_names)
+        found = prepare(model, corpus, decode, options)
+        self.rescorer = rescorer_for(model, old_lm, options, found, decode.extra_names)
 
     def count(self, part: int) -> list[tuple[int, Counts]]:
         """The first pass: the part's counts, by conversation."""

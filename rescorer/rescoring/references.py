@@ -7,7 +7,7 @@ import numpy as np
 from rescorer.conversation.corpus import Corpus
 from rescorer.conversation.marks import bare, is_optional, is_unscored, parse_slots, plain_words
 from rescorer.lattice.lattices import Lattices
-from rescorer.lattice.risk import arc_risks
+from rescorer.lattice.risk import align_arcs
 from rescorer.lm.tokeniser import WORD_START, Tokeniser
 from rescorer.metrics.scoring_rules import ScoringRules
 from rescorer.metrics.wer import ErrorCounts, error_counts
@@ -39,7 +39,7 @@ class References:
         return ErrorCounts.of(error_counts(self.text, hypotheses, self.rules, rows[scored]))
 
     def risks(self, tokenised: TokenisedLattices, rows: np.ndarray) -> ArcRisks:
-        """A function from these lattices or their expansion, with arc costs and words, to `arc_risks`."""
+        """A function from these lattices or their expansion, with arc costs and words, to each arc's risk."""
         if tokenised.in_pieces:  # errors are then counted in pieces
             said = self.spoken.take(rows)
             spelled, optional = (
@@ -51,7 +51,7 @@ class References:
             said, optional = Text([], said.ids >> 1, said.offsets), said.ids % 2 == 1
 
         def risks(lattices: Lattices, cost: np.ndarray, word: np.ndarray) -> np.ndarray:
-            risk = arc_risks(lattices, cost, word, spelled, said, optional)
+            risk = align_arcs(lattices, cost, word, spelled, said, optional)[0]
             return risk * self.scored[rows].repeat(np.diff(lattices.arc_offsets))
 
         return risks

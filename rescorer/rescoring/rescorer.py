@@ -8,22 +8,22 @@ import numpy as np
 
 from rescorer.lattice.expand import MOST_ARCS, Limits, expand
 from rescorer.lattice.lattices import Lattices, Rescored
-from rescorer.lattice.paths import best_words, posteriors, prefix_costs
+from rescorer.lattice.paths import prefix_costs
 from rescorer.lm.counts import ExpectedCounts
 from rescorer.lm.tokeniser import Tokeniser
 from rescorer.lm.vocabulary import Vocabulary
 from rescorer.model.model import Model
 from rescorer.model.weights import OLD_LM, Weights
 from rescorer.ngram.backoff import BackoffLM
-from rescorer.queries import within
+from rescorer.rescoring.bounded import bounds
+from rescorer.rescoring.first_pass import expected_counts
 from rescorer.rescoring.options import OldLm, RescoreOptions
 from rescorer.terms import standard_terms
 from rescorer.terms.base import Placed, Scoring, Term
 from rescorer.terms.tokenising import Reader, TokenisedLattices
 
 BEAM, ARCS_PER_WORD, FEW_PATHS = 5.0, 60, 16  # the default bounds on a lattice's expansion
-FIRST_PASS = Limits(words=2, beam=3.5, arcs_per_word=40, prune_trees=True)
-LEAST_POSTERIOR = 0.03  # of a token that enters the caches
+LIST_BEAM, KEPT_BEYOND = 6.0, 2.0
 
 
 @dataclass(frozen=True)
@@ -62,31 +62,29 @@ class Rescorer:
 
     def first_pass(self, tokenised: TokenisedLattices) -> ExpectedCounts:
         """Each utterance's best words and expected trigram counts, under the input's own scores."""
-        cost, base = self.input_costs(tokenised), self.model.mixture.base
-        expansion = expand(tokenised.lattices, tokenised.word, cost, FIRST_PASS)
-        posterior = posteriors(expansion.lattices, cost[expansion.origin])[expansion.query_arc]
-        queries, token_query = tokenised.tokeniser.of_queries(expansion.queries, base.eos)
-        weight = posterior if token_query is None else posterior[token_query]
-        best = best_words(tokenised.lattices, cost, tokenised.word, tokenised.words)
-        words, offsets = tokenised.tokeniser.of_rows(best.ids, best.offsets)
-        return ExpectedCounts.of_queries(
-            queries, weight * (weight >= LEAST_POSTERIOR), within(words, len(base.words)), offsets
-        )
+        return expected_counts(self.model, tokenised, self.input_costs(tokenised), self.weights.bounded)
 
     def scoring(self, tokenised: TokenisedLattices, conversations: Iterable[Placed]) -> Scoring:
-        expansion = expand(tokenised.lattices, tokenised.word, self.input_costs(tokenised), self._limits)
-        return Scoring(self.model, self._old_reader, tokenised, expansion, conversations)
+        cost = self.input_costs(tokenised)
+        expansion = expand(tokenised.lattices, tokenised.word, cost, self._limits)
+        return Scoring(self.model, self._old_reader, tokenised, expansion, cost[expansion.origin], conversations)
 
     def rescore(self, tokenised: TokenisedLattices, conversations: Iterable[Placed]) -> Result:
         scoring, weights = self.scoring(tokenised, conversations), self.weights
-        expansion = scoring.expansion
-        graph = weights.graph * expansion.lattices.graph
-        graph[expansion.query_arc] += sum(
-            term.weighted(scoring, weights.terms[term.name]) for term in self.terms if weights.uses(term.name)
-        )
-        lattices = replace(expansion.lattices, graph=graph)
+        expansion, lattices = scoring.expansion, scoring.expansion.lattices
+        change = np.zeros(len(expansion.query_arc), np.float32)
+        for term in self.terms:
+            if weights.uses(term.name):
+                change += term.weighted(scoring, weights.terms[term.name])
+        change = scoring.per_arc(change)
+        graph, added = weights.graph * lattices.graph + change, {}
+        if weights.bounded:
+            replaces_an_lm = bool(self.old_lm) and not self.model.mixture.config.caches
+            added = bounds(scoring, weights, change, graph + weights.acoustic_scale * lattices.acoustic, replaces_an_lm)
+        lattices = replace(lattices, graph=sum(added.values(), graph))
         origin = expansion.origin if tokenised.origin is None else tokenised.origin[expansion.origin]
-        return Result(scoring, Rescored(lattices, origin, prefix_costs(lattices, graph), weights.acoustic_scale))
+        rescored = Rescored(lattices, origin, prefix_costs(lattices, lattices.graph), weights.acoustic_scale)
+        return Result(scoring, rescored, added)
 
     @cached_property
     def _reader(self) -> Reader:
@@ -102,6 +100,10 @@ class Rescorer:
         history = max(1, *(term.history for term in self.terms))
         limits = Limits(history, mixture.acts.position, BEAM, ARCS_PER_WORD, FEW_PATHS)
         if not mixture.config.caches:  # arcs are cheap then, and users compare with Kaldi's rescorers path by path
-            limits = replace(limits, beam=BEAM + 2, arcs_per_word=4 * ARCS_PER_WORD)
-        beam = self.options.beam
-        return limits if beam is None else replace(limits, beam=beam, arcs_per_word=MOST_ARCS)
+            limits = limits._replace(beam=BEAM + 2, arcs_per_word=4 * ARCS_PER_WORD)
+        elif self.weights.bounded:
+            limits = limits._replace(tree_beam=LIST_BEAM, kept_beyond=KEPT_BEYOND)
+        if self.options.beam is not None:
+            beam = float(self.options.beam)
+            limits = limits._replace(beam=beam, tree_beam=max(beam, limits.tree_beam), arcs_per_word=MOST_ARCS)
+        return limits

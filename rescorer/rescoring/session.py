@@ -18,10 +18,11 @@ from rescorer.lm.state import ConversationState
 from rescorer.lm.timeline import Timeline
 from rescorer.lm.turns import WHO
 from rescorer.model.model import Model
-from rescorer.model.weights import extra_cost
+from rescorer.model.weights import InputKind, extra_cost
 from rescorer.ngram.backoff import BackoffLM
 from rescorer.rescoring.defaults import rescorer_for
 from rescorer.rescoring.options import RescoreOptions
+from rescorer.rescoring.survey import Survey
 from rescorer.terms.base import Placed, Term
 from rescorer.terms.tokenising import TokenisedLattices
 from rescorer.text import offsets_of
@@ -68,7 +69,10 @@ class Session:
         used = [name for name in tuned.terms if tuned.uses(name)] if tuned else []
         self._extra_names = [name.removeprefix(prefix) for name in used if name.startswith(prefix)]
         options = RescoreOptions("past", terms=tuple(terms))
-        self._rescorer, self._labels = rescorer_for(model, old_lm, options, acoustic_scale, self._extra_names), Labels()
+        self._rescorer, self._labels = (
+            rescorer_for(model, old_lm, options, Survey(InputKind(acoustic_scale)), self._extra_names),
+            Labels(),
+        )
         self._state = ConversationState(model.mixture, "past") if model.mixture.config.caches else None
         self._speakers: dict[str, int] = {}
         self._pending: tuple[str, np.ndarray, TokenisedLattices] | None = None

@@ -14,6 +14,7 @@ from rescorer.terms.word_weights import WordBiases, WordFeatures
 from rescorer.text import runs
 
 MINIBATCH_ARCS = 8000
+_OUT_OF_REACH = 1000.0  # nats; rescoring keeps the paths outside the beam behind, whatever the weights
 _ACOUSTIC, _GRAPH, _FIRST_TERM = range(3)
 
 
@@ -46,6 +47,7 @@ class TermMatrix:
         if self._features:
             matrix[self.plain_rows :, arc] = self._features.costs(scoring)
         cost = self.in_nats(self.start) @ matrix[: self.plain_rows]
+        cost = cost + _OUT_OF_REACH * ~expansion.is_scored
         risk = risks(lattices, cost, word)
         bias, bias_arc = (self._biases.rows(scoring), arc[scoring.token_query]) if self._biases else (arc[:0], arc[:0])
         for part in runs(np.diff(lattices.arc_offsets), MINIBATCH_ARCS):

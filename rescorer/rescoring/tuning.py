@@ -22,10 +22,11 @@ from rescorer.ngram.backoff import BackoffLM
 from rescorer.progress import progress
 from rescorer.queries import Queries
 from rescorer.rescoring.calibration import calibrate, clearly_fewer
-from rescorer.rescoring.conversations import Conversations, gather
+from rescorer.rescoring.conversations import Conversations, States, gather
 from rescorer.rescoring.defaults import default_weights
 from rescorer.rescoring.mwer import Fit, Learner, Minibatch
 from rescorer.rescoring.options import RescoreOptions
+from rescorer.rescoring.passes import prepare
 from rescorer.rescoring.references import ArcRisks, References
 from rescorer.rescoring.rescorer import Rescorer
 from rescorer.rescoring.spool import Spool
@@ -97,10 +98,10 @@ class _Tuner:
         self, model: Model, corpus: Corpus, decode: Decode, old_lm: BackoffLM | None, rules: ScoringRules,
         options: RescoreOptions,
     ) -> None:  # fmt: skip
-        decode.take_ids_from(corpus)
         self.old_lm, self.options, self.extra_names = old_lm, options, decode.extra_names
-        self.conversations, usual_scale = Conversations(model, corpus), options.acoustic_scale or decode.acoustic_scale
-        self.calibration = Calibration(usual_scale)
+        self.conversations, self.kind = Conversations(model, corpus), prepare(model, corpus, decode, options).kind
+        usual_scale = self.kind.acoustic_scale
+        self.calibration = Calibration(usual_scale, scale=self.kind.scale)
         rescorer = self._rescorer(model, "none")
         self.batches = [
             _Batch(
@@ -143,25 +144,24 @@ class _Tuner:
         matrix, start = TermMatrix(rescorer), rescorer.weights
         unchanged = Weights(self.calibration, self.calibration.acoustic_scale, {PENALTY: self.calibration.penalty})
         with Spool.file() as file:
-            minibatches, symbols = Spool[Minibatch](file), []
+            minibatches = Spool[Minibatch](file)
             states = self.conversations.states(model.mixture, context, self.counts)
             for batch, risks in zip(self.batches, self.risks, strict=True):
                 scoring = rescorer.scoring(batch.tokenised, states.placed(batch.rows))
                 for minibatch in matrix.minibatches(scoring, risks, self.fold[batch.rows]):
                     minibatches.append(minibatch)
-                    symbols.append(batch.symbols)
             learner = Learner(minibatches, matrix.biases, matrix.in_nats(start), matrix.rows_in_nats)
 
             choices = {"default weights": (0, False), "tuned weights": (matrix.plain_rows, False)}
             if word_weights and matrix.biases:
                 choices["tuned weights and word weights"] = (len(matrix.rows_in_nats), True)
             chosen, saved = _choose(learner, choices, matrix.in_nats(unchanged) - matrix.in_nats(start))
-            weights, after = unchanged, self.before
-            if chosen != UNCHANGED:
-                fit = learner.fit(*choices[chosen])
-                weights = matrix.weights(fit, self.output_scale if self.has_acoustic_costs else None)
-                after = self._errors(fit, minibatches, symbols)
-        weights = replace(weights, terms=dict.fromkeys(matrix.plain_names, 0.0) | weights.terms)
+            fit = learner.fit(*choices[chosen]) if chosen != UNCHANGED else None
+        weights, after = unchanged, self.before
+        if fit:
+            weights = matrix.weights(fit, self.output_scale if self.has_acoustic_costs else None)
+            after = self._errors(Rescorer(model, self.old_lm, rescorer.options, weights, self.extra_names), states)
+        weights = replace(weights, terms=dict.fromkeys(matrix.plain_names, 0.0) | weights.terms, tuned_on=self.kind)
         if not self.has_acoustic_costs:
             weights = replace(weights, acoustic_scale=0.0)
         expected = 100 * (self.before.errors - saved) / max(self.before.words, 1)
@@ -175,8 +175,11 @@ class _Tuner:
 
     def _rescorer(self, model: Model, context: Context) -> Rescorer:
         """With the weights that tuning starts from."""
-        weights = default_weights(model, self.old_lm is not None, self.calibration)
-        weights = replace(weights, terms={term.name: term.weight for term in self.options.terms} | weights.terms)
+        weights = default_weights(model, self.old_lm is not None, self.kind, self.calibration)
+        weights = replace(
+            weights,
+            terms={term.name: term.weight / self.calibration.scale for term in self.options.terms} | weights.terms,
+        )
         return Rescorer(model, self.old_lm, replace(self.options, context=context), weights, self.extra_names)
 
     def _folds(self) -> np.ndarray:
@@ -197,8 +200,10 @@ class _Tuner:
             queries = Queries.of_sentences(said.ids, said.offsets, model.mixture.end)
             yield Example(self.conversations.timeline(conversation, parts), now[::step], queries)
 
-    def _errors(self, fit: Fit, minibatches: Sequence[Minibatch], symbols: list[list[str]]) -> ErrorCounts:
+    def _errors(self, rescorer: Rescorer, states: States) -> ErrorCounts:
+        """Of a real run, bounds and all."""
         best: list[str] = []
-        for each, words in zip(minibatches, symbols, strict=True):
-            best += best_sentences(each.lattices, each.costs(fit), words)
+        for batch in self.batches:
+            rescored = rescorer.rescore(batch.tokenised, states.placed(batch.rows)).rescored
+            best += best_sentences(rescored.lattices, rescored.totals, batch.symbols)
         return self.references.errors(self.rows, best)

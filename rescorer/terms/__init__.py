@@ -11,6 +11,8 @@ from rescorer.terms.extra_cost import ExtraCost
 from rescorer.terms.interpolation import Interpolation
 from rescorer.terms.ngram_lms import BaseLm, OldLm
 from rescorer.terms.penalty import Penalty
+from rescorer.terms.pooling import Pooling
+from rescorer.terms.spoken_length import SpokenLength
 from rescorer.terms.word_weights import WordBiases, WordFeatures
 
 
@@ -18,7 +20,7 @@ def standard_terms(model: Model, old_lm: BackoffLM | None, extra_names: Sequence
     """Those that this model and input have."""
     mixture = model.mixture
     terms: list[Term] = [OldLm(old_lm.order)] if old_lm else []
-    terms += [BaseLm(mixture.base.order), Penalty()]
+    terms += [BaseLm(mixture.base.order), Penalty(), SpokenLength(), Pooling()]
     if mixture.config.caches:
         terms.append(ConversationLm(mixture))
     if any(isinstance(weighting, Gate) for weighting in mixture.weightings.values()):

@@ -8,7 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rescorer.formats.decodes import Decode
 from rescorer.lattice.expand import Expansion
+from rescorer.lattice.lattices import END
+from rescorer.lattice.paths import prefix_costs
 from rescorer.lm.state import ConversationState, chunks
 from rescorer.lm.tokeniser import Tokeniser
 from rescorer.lm.weighting import Columns
@@ -51,6 +54,7 @@ class Scoring:
     old_lm: tuple[BackoffLM, Tokeniser] | None
     tokenised: TokenisedLattices
     expansion: Expansion
+    input_cost: np.ndarray  # for each arc of the expansion, in nats
     conversations: Iterable[Placed]
 
     @property
@@ -73,6 +77,31 @@ class Scoring:
     @cached_property
     def _tokens(self) -> tuple[Queries, np.ndarray | None]:
         return self.tokenised.tokeniser.of_queries(self.queries, self.model.mixture.base.eos)
+
+    def per_arc(self, per_query: np.ndarray) -> np.ndarray:
+        values = np.zeros(len(self.expansion.origin))
+        values[self.expansion.query_arc] = per_query
+        return values
+
+    @cached_property
+    def ends(self) -> np.ndarray:
+        """The END queries of the lattices that are trees, as lists are. Each stands for one hypothesis."""
+        ends = np.flatnonzero(self.queries.word == END)
+        return ends[self.expansion.is_tree[self.queries.utterance[self.queries.history[ends]]]]
+
+    def path_costs(self, per_arc: np.ndarray) -> np.ndarray:
+        """Their sum along each hypothesis of `ends`."""
+        return prefix_costs(self.expansion.lattices, per_arc)[self.expansion.query_arc[self.ends]]
+
+    @cached_property
+    def lacks(self) -> np.ndarray:
+        """For each query: whether the base LM lacks its word."""
+        return self.per_query(self.tokens.within(len(self.model.mixture.base.words)).unknown) > 0
+
+    @cached_property
+    def spoken_length(self) -> np.ndarray:
+        """For each query, in words of a usual length."""
+        return np.append(self.tokenised.spoken_lengths, np.float32(0))[self.queries.word]
 
     @cached_property
     def lm_scores(self) -> list[LmScores]:
@@ -132,6 +161,9 @@ class Term(ABC):
     history = 0  # how many of the words before a query it reads; lattices are split until those are known
     weight = 0.0  # until it is tuned
     in_nats = True  # so that its weight is known to be near 1 or less, however little a dev set says about it
+
+    def prepare(self, decode: Decode) -> None:  # noqa: B027
+        """Called once, before a whole decode is read."""
 
     @abstractmethod
     def costs(self, scoring: Scoring) -> np.ndarray:

@@ -24,5 +24,6 @@ class Interpolation(Term):
             ratios = (scores.components[:, self._column] / scores.components[:, 0] for scores in scoring.lm_scores)
             return scoring.gathered(np.log1p(CONVERSATION_SHARE * ratio) for ratio in ratios)
         saving = scoring.model_cost - scoring.old_cost
-        lacks = scoring.per_query(scoring.tokens.within(len(scoring.model.mixture.base.words)).unknown)
-        return np.where(lacks, -saving, -np.log(1 - OLD_LM_SHARE + OLD_LM_SHARE * np.exp(np.minimum(saving, 60))))
+        return np.where(
+            scoring.lacks, -saving, -np.log(1 - OLD_LM_SHARE + OLD_LM_SHARE * np.exp(np.minimum(saving, 60)))
+        )

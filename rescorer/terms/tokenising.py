@@ -1,7 +1,9 @@
 """How an LM reads the labels of a decode."""
 
+import re
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import pairwise
 
 import numpy as np
 
@@ -9,6 +11,9 @@ from rescorer.lattice.lattices import EPSILON, Lattices
 from rescorer.lm.tokeniser import WORD_START, Tokeniser
 from rescorer.model.model import Model
 from rescorer.model.weights import Calibration
+
+_LETTERS_A_WORD = 9  # a word counts as five letters more than it has, and usually has four
+_WIDE = re.compile("[\u2e80-\ud7ff]")  # a character of Chinese, Japanese or Korean is a syllable
 
 
 @dataclass(frozen=True)
@@ -22,6 +27,7 @@ class TokenisedLattices:
     in_pieces: bool  # whether those are pieces
     extra: np.ndarray  # [arc, further cost]
     tokeniser: Tokeniser  # of `words`, for the model
+    spoken_lengths: np.ndarray  # for each of `words`
 
     def costs(self, first_pass: Calibration) -> np.ndarray:
         """The input's own, in nats."""
@@ -37,6 +43,7 @@ class Reader:
         self._words, self._pieces = Tokeniser(self._tokens), Tokeniser(model.vocabulary.piece)
         self._symbols: list[str] = []
         self._known, self._in_pieces, self._foreign = 0, False, 0
+        self._measured, self._lengths = self._symbols, np.zeros(0, np.float32)
 
     def read(self, lattices: Lattices, symbols: list[str], extra: np.ndarray | None) -> TokenisedLattices:
         extra = np.zeros((len(lattices.label), 0)) if extra is None else extra
@@ -53,7 +60,22 @@ class Reader:
         tokeniser.learn(symbols)
         if not tokeniser.lengths[1:].all():  # mere punctuation is no word
             word = np.where(np.append(tokeniser.lengths, 1)[word] > 0, word, np.int32(EPSILON))
-        return TokenisedLattices(lattices, origin, word, symbols, tokeniser is self._pieces, extra, tokeniser)
+        lengths = self._spoken_lengths(symbols, tokeniser)
+        return TokenisedLattices(lattices, origin, word, symbols, tokeniser is self._pieces, extra, tokeniser, lengths)
+
+    def _spoken_lengths(self, symbols: list[str], tokeniser: Tokeniser) -> np.ndarray:
+        """Of the words as the model has them, so that `25` is as long as `twenty five`."""
+        if symbols is not self._measured:
+            self._measured, self._lengths = symbols, self._lengths[:0]
+        if (known := len(self._lengths)) < len(symbols):
+            words, tokens = self._model.mixture.base.words, tokeniser.tokens[tokeniser.offsets[known] :].tolist()
+            spans = pairwise((tokeniser.offsets[known:] - tokeniser.offsets[known]).tolist())
+            lengths = [
+                sum(_spoken_length(words[t] if 0 <= t < len(words) else symbol, self._model) for t in tokens[a:b])
+                for symbol, (a, b) in zip(symbols[known:], spans, strict=True)
+            ]
+            self._lengths = np.append(self._lengths, np.array(lengths, np.float32))
+        return self._lengths
 
     def _study(self, symbols: list[str]) -> None:
         if symbols is not self._symbols:
@@ -62,3 +84,8 @@ class Reader:
         self._in_pieces = self._in_pieces or WORD_START in "".join(new)
         if self._model.pieces:
             self._foreign += sum(symbol not in self._model.vocabulary.index for symbol in new if symbol[:1] not in "<#")
+
+
+def _spoken_length(token: str, model: Model) -> float:
+    letters = len(token) if token.isalpha() and token.isascii() else sum(map(str.isalnum, _WIDE.sub("four", token)))
+    return (letters + 5 * (not model.pieces or token.startswith(WORD_START))) / _LETTERS_A_WORD

@@ -12,7 +12,7 @@ from rescorer.lattice.build import prefix_trees
 from rescorer.lattice.expand import Limits, expand
 from rescorer.lattice.lattices import END, EPSILON, Lattices
 from rescorer.lattice.paths import best_paths, expected_risk, posteriors
-from rescorer.lattice.risk import arc_risks
+from rescorer.lattice.risk import align_arcs
 from rescorer.text import Text, offsets_of
 
 seeds = st.integers(0, 10**6)
@@ -100,7 +100,7 @@ def test_a_dense_lattice_is_bounded_and_keeps_its_best_path(spread):
     cost = spread * np.random.default_rng(0).random(len(label))
     indices = [0, slots + 2], offsets_of([rivals] * slots + [1, 0]), target, label
     lattices = Lattices(*(np.array(each, np.int32) for each in indices), cost, cost)
-    expansion = expand(lattices, lattices.label, cost, Limits(3, beam=7, arcs_per_word=120))
+    expansion = expand(lattices, lattices.label, cost, Limits(3, beam=7.0, arcs_per_word=120))
     assert len(expansion.origin) <= 120 * (slots + 3) and expansion.narrowed == 1
     new = expansion.lattices
     assert new.graph[best_paths(new, new.graph)[0]].sum() == pytest.approx(cost[best_paths(lattices, cost)[0]].sum())
@@ -116,7 +116,7 @@ def test_risks_along_a_list_add_up_to_its_word_errors(hypotheses, said, seed):
     tree, _ = prefix_trees(labels, offsets_of(list(map(len, hypotheses))), np.array([0, len(cost)]), cost, cost)
     spelled = Text([], np.arange(4, dtype=np.int32), np.arange(5))
     reference = Text([], np.array(said, np.int32), np.array([0, len(said)]))
-    risk = arc_risks(tree, tree.graph, tree.label, spelled, reference, np.zeros(len(said), bool))
+    risk, _ = align_arcs(tree, tree.graph, tree.label, spelled, reference, np.zeros(len(said), bool))
 
     def errors(hypothesis):
         return kaldialign.edit_distance(said, hypothesis)["total"] if said else len(hypothesis)

@@ -1,0 +1,54 @@
+"""What rescoring may not do, whatever the terms and their weights say."""
+
+import numpy as np
+
+from rescorer.lattice.bounds import hold_odd_lengths, keep_behind, refund_repeats
+from rescorer.lattice.paths import best_paths
+from rescorer.model.weights import Weights
+from rescorer.terms.base import Scoring
+
+REPEATS, BEHIND, ODD_LENGTH = "repeats earn nothing", "too far behind, or in another language", "odd length"
+LEAST_REPEAT, LOOP_WORDS = 2, 8
+USUAL_LENGTHS = 2.5  # how far from its list's usual spoken length, in words, a hypothesis may be and still gain
+_FOREIGN_WORDS = 3  # an utterance with so many unknown words, and no more known ones, is left as it is
+
+
+def bounds(
+    scoring: Scoring, weights: Weights, change: np.ndarray, total: np.ndarray, replaces_an_lm: bool
+) -> dict[str, np.ndarray]:
+    """What each bound adds to each arc. `change` is what the terms add, and `total` the cost that paths then rank by.
+
+    Where one n-gram LM just replaces another, short hypotheses have no advantage, and users expect Kaldi's costs. So
+    only outright loops are bounded there.
+    """
+    expansion, lattices, per_nat = (
+        scoring.expansion,
+        scoring.expansion.lattices,
+        weights.per_nat(scoring.expansion.lattices),
+    )
+    word_ids, least = scoring.tokenised.tokeniser.word_ids(), LOOP_WORDS if replaces_an_lm else LEAST_REPEAT
+    added = {REPEATS: refund_repeats(expansion, word_ids, change, least)}
+    if len(ends := scoring.ends) and not replaces_an_lm:
+        owner, lengths = (
+            scoring.queries.utterance[scoring.queries.history[ends]],
+            scoring.per_arc(scoring.spoken_length),
+        )
+        length, before, after = map(scoring.path_costs, (lengths, scoring.input_cost, total + added[REPEATS]))
+        added[ODD_LENGTH] = np.zeros(len(total))
+        added[ODD_LENGTH][expansion.query_arc[ends]] = hold_odd_lengths(
+            owner, length, USUAL_LENGTHS, before, per_nat, after
+        )
+    is_scored = expansion.is_scored
+    if not scoring.old_lm and scoring.lacks.any():  # a word that the old LM knows is no sign of another language
+        is_scored = is_scored & ~_is_foreign(scoring).repeat(np.diff(lattices.arc_offsets))
+    if not is_scored.all():
+        deficit = per_nat * expansion.reduced_cost[expansion.origin]
+        added[BEHIND] = keep_behind(lattices, is_scored, sum(added.values(), total), deficit)
+    return added
+
+
+def _is_foreign(scoring: Scoring) -> np.ndarray:
+    """For each utterance."""
+    arcs, offsets = best_paths(scoring.expansion.lattices, scoring.input_cost)
+    unknown = np.diff(np.append(0, scoring.per_arc(scoring.lacks)[arcs].cumsum())[offsets])
+    return (unknown >= _FOREIGN_WORDS) & (2 * unknown >= np.diff(offsets) - 1)

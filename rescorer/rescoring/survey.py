@@ -1,0 +1,122 @@
+"""What a decode is, found from its first utterances without references: its scales, and whether we know its words."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from rescorer.formats.decodes import Decode
+from rescorer.lattice.lattices import Lattices
+from rescorer.lattice.paths import best_words, prefix_costs, reduced_costs
+from rescorer.model.model import Model
+from rescorer.model.weights import InputKind
+from rescorer.queries import Queries
+from rescorer.terms.tokenising import Reader, TokenisedLattices
+from rescorer.text import runs
+
+SAMPLE_ARCS = 40_000
+KALDI_SCALE = 0.1
+_ENOUGH_UTTERANCES, _ENOUGH_ARCS = 30, 200
+# The best hypothesis's lead times its number of words: usually, and the range in which scores are taken to be nats.
+# The recognisers that were measured lie between 2.7 and 8.4.
+_USUAL_LEAD, _LEADS_IN_NATS = 4.5, (1.0, 30.0)
+
+
+@dataclass(frozen=True)
+class Survey:
+    kind: InputKind
+    notes: tuple[str, ...] = ()  # what is not as usual, for the log
+    is_foreign: bool = False  # the model does not know its language
+
+
+def survey(model: Model, decode: Decode, acoustic_scale: float | None) -> Survey:
+    """A given `acoustic_scale` is taken as it is."""
+    sample = list(_sample(model, decode))
+    lattices, notes = [each.lattices for each in sample], []
+    has_acoustic = any(each.acoustic.any() for each in lattices)
+    has_lm = not has_acoustic or any(each.graph.any() for each in lattices)
+    scale = acoustic_scale or decode.acoustic_scale
+    if has_acoustic and has_lm and not acoustic_scale and (found := _acoustic_scale(lattices, scale)) != scale:
+        scale = found
+        notes.append(f"its acoustic scale is about {found:.2g}, not {decode.acoustic_scale:.2g} (see --acoustic-scale)")
+    if not has_lm:
+        notes.append("it has no LM scores, so the model takes their place")
+    if (to_nats := _to_nats(lattices, scale)) != 1 and not (acoustic_scale and not has_lm):
+        notes.append(f"its scores are read as nats after multiplying them by {to_nats:.2g}")
+    else:
+        to_nats = 1.0
+    kind = InputKind(scale, to_nats, has_acoustic, has_lm, decode.score_unit == "ranks")
+    return Survey(kind, tuple(notes), _is_foreign(model, sample, scale))
+
+
+def _sample(model: Model, decode: Decode) -> Iterator[TokenisedLattices]:
+    arcs = 0
+    for part in range(1, decode.parts + 1):
+        for batch in decode.batches(part):
+            count = len(runs(np.diff(batch.lattices.arc_offsets), SAMPLE_ARCS - arcs)[0])
+            lattices, _ = batch.lattices.between(0, min(max(count, _ENOUGH_UTTERANCES), len(batch.lattices)))
+            used, label = np.unique(np.append(lattices.label, [-1, 0]), return_inverse=True)
+            lattices = replace(lattices, label=label[:-2].astype(np.int32) - 1)
+            yield Reader(model).read(lattices, [batch.symbols[i] for i in used[1:].tolist()], None)
+            if (arcs := arcs + len(lattices.label)) >= SAMPLE_ARCS // 2:
+                return
+
+
+def _behind(lattices: Lattices, cost: np.ndarray) -> np.ndarray:
+    """For each arc: how far the cheapest path through it is from the best one."""
+    return prefix_costs(lattices, reduced_costs(lattices, cost)[0])
+
+
+def _acoustic_scale(sample: list[Lattices], usual: float) -> float:
+    """A decoder keeps the paths within a beam of the best. At any other scale than its own, some lie beyond that.
+
+    So its scale is the one at which the worst paths are nearest. Near the usual scale, that one is kept.
+    """
+
+    def width(scale: float) -> float:
+        behind = np.concatenate([_behind(each, each.graph + scale * each.acoustic) for each in sample])
+        return float(np.quantile(rivals, 0.99)) if len(rivals := behind[behind > 1e-6]) >= _ENOUGH_ARCS else np.inf
+
+    scale, graph_alone = usual, width(0)
+    if graph_alone == np.inf:
+        return usual
+    for step, steps in ((2.0, 9), (1.2, 3), (1.04, 3)):
+        scale = min((scale * step**power for power in range(-steps, steps + 1)), key=width)
+    narrowing = width(scale) / graph_alone
+    doubt = 1.25 if narrowing < 0.4 else 1.8
+    if narrowing > 0.7:  # they were not pruned like that; the two costs then usually vary about as much as each other
+        spreads = [[reduced_costs(each, cost)[0].sum() for cost in (each.graph, each.acoustic)] for each in sample]
+        graph, acoustic = np.sum(spreads, axis=0)
+        scale, doubt = graph / acoustic if acoustic and sum(map(len, sample)) >= _ENOUGH_UTTERANCES else usual, 4
+    if usual != KALDI_SCALE:  # the file itself has said so, or its order has
+        doubt = max(doubt, 8)
+    return usual if usual / doubt <= scale <= usual * doubt else float(f"{scale:.2g}")
+
+
+def _to_nats(sample: list[Lattices], acoustic_scale: float) -> float:
+    """The longer an utterance, the closer its nearest rival, so the lead times the length is much alike for all."""
+    leads = [np.zeros(0)]
+    for lattices in sample:
+        cost = lattices.graph + acoustic_scale * lattices.acoustic
+        behind, lead = _behind(lattices, cost), np.full(len(lattices), np.inf)
+        rivals = np.flatnonzero(behind > 1e-9 * np.abs(cost).max(initial=0) + 1e-4 * np.median(np.append(behind, 0)))
+        np.minimum.at(lead, lattices.arc_offsets.searchsorted(rivals, "right") - 1, behind[rivals])
+        leads.append((lead * np.maximum(best_words(lattices, cost, lattices.label, []).lengths, 1))[lead < 1e8])
+    if len(found := np.concatenate(leads)) < _ENOUGH_UTTERANCES:
+        return 1.0
+    usual, (low, high) = float(np.median(found)), _LEADS_IN_NATS
+    return 1.0 if low <= usual <= high or usual < 1e-4 else float(f"{_USUAL_LEAD / usual:.2g}")
+
+
+def _is_foreign(model: Model, sample: list[TokenisedLattices], acoustic_scale: float) -> bool:
+    """Whether the best hypotheses are mostly words that the base LM lacks, or finds less likely than by chance."""
+    base, words, strange = model.mixture.base, [np.zeros(0, np.int32)], [np.zeros(0, bool)]
+    for each in sample:
+        best = best_words(each.lattices, each.lattices.graph + acoustic_scale * each.lattices.acoustic, each.word, [])
+        tokens = Queries.of_sentences(*each.tokeniser.of_rows(best.ids, best.offsets), None)
+        words.append(tokens.word)
+        by_chance = np.log(model.mixture.vocabulary_size) if model.pieces else np.inf
+        strange.append(tokens.within(len(base.words)).unknown | (tokens.under(base)[1] > by_chance))
+    word, is_strange = np.concatenate(words), np.concatenate(strange)
+    kinds = len(np.unique(word[is_strange]))
+    return kinds >= 4 and is_strange.mean() > 0.4 and kinds > 0.6 * len(np.unique(word))
