@@ -7,6 +7,8 @@ from click.testing import CliRunner
 import rescorer
 from rescorer import Corpus, InputError, Options, Utterance
 from rescorer.cli import rescorer as command
+from rescorer.formats.shipped import resolved
+from rescorer.formats.tagger_dir import load_tagger
 from rescorer.lm import neural_adaptation
 from rescorer.lm.pieces import train_pieces
 from rescorer.model import adaptation
@@ -78,6 +80,16 @@ def test_a_model_of_pieces_keeps_them(tmp_path):
     model, test = reopened(rescorer.train(other(3), start=start), tmp_path), other(4)
     assert model.mixture.base.words == start.mixture.base.words
     assert rescorer.perplexity(model, test)["perplexity"] < rescorer.perplexity(start, test)["perplexity"]
+
+
+def test_predicted_acts_follow_the_new_vocabulary(tmp_path):
+    tagger, test = load_tagger(resolved("english", "tagger")), talk.corpus(9, 1)
+    start = rescorer.train(
+        talk.corpus(1, 4), None, Options(acts="predicted", epochs=1, contexts=("past",)), tagger=tagger
+    )
+    model = rescorer.train(ONE, start=start)
+    assert rescorer.perplexity(model, ONE) == rescorer.perplexity(reopened(model, tmp_path), ONE)
+    assert rescorer.perplexity(model, test) == pytest.approx(rescorer.perplexity(start, test), rel=0.01)
 
 
 def test_what_cannot_be_adapted_is_refused():

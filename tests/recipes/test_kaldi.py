@@ -140,3 +140,10 @@ def test_the_options_may_name_another_lang_directory_and_old_lm(recipe):
     recipe.program("data/lang/words.txt", "never read")
     recipe.run("--rescore-opts", "--lang other --old-lm other/G.fst")
     assert recipe.outputs() == recipe.expected
+
+
+def test_the_model_in_the_package_goes_by_its_name(recipe, cli):
+    lang, _, data, decode = ARGUMENTS
+    recipe.run(arguments=[lang, "english", data, decode, "exp/out"])
+    cli("rescore", "english", data, decode, "exp/local", "--lang", lang, cwd=recipe.root)
+    assert recipe.outputs() == recipe.outputs("exp/local") != recipe.expected
