@@ -8,7 +8,9 @@ from rescorer.model.weights import Weights
 from rescorer.terms.base import Scoring
 
 REPEATS, BEHIND, ODD_LENGTH = "repeats earn nothing", "too far behind, or in another language", "odd length"
-LEAST_REPEAT, LOOP_WORDS = 2, 8
+# How many repeated words make a repetition: on top of an unknown LM, in place of an n-gram LM, whose decoders do not
+# loop and underrate a speaker's restarts, and where one n-gram LM just replaces another.
+LEAST_REPEAT = (2, 4, 8)
 USUAL_LENGTHS = 2.5  # how far from its list's usual spoken length, in words, a hypothesis may be and still gain
 _FOREIGN_WORDS = 3  # an utterance with so many unknown words, and no more known ones, is left as it is
 
@@ -26,7 +28,7 @@ def bounds(
         scoring.expansion.lattices,
         weights.per_nat(scoring.expansion.lattices),
     )
-    word_ids, least = scoring.tokenised.tokeniser.word_ids(), LOOP_WORDS if replaces_an_lm else LEAST_REPEAT
+    word_ids, least = scoring.tokenised.tokeniser.word_ids(), LEAST_REPEAT[bool(scoring.old_lm) + replaces_an_lm]
     added = {REPEATS: refund_repeats(expansion, word_ids, change, least)}
     if len(ends := scoring.ends) and not replaces_an_lm:
         owner, lengths = (

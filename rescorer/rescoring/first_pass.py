@@ -7,36 +7,42 @@ from rescorer.lattice.expand import Limits, expand
 from rescorer.lattice.paths import best_words, posteriors
 from rescorer.lm.counts import ExpectedCounts
 from rescorer.model.model import Model
+from rescorer.model.weights import OLD_LM, Weights
 from rescorer.queries import within
+from rescorer.terms.base import Scoring
 from rescorer.terms.tokenising import TokenisedLattices
 
 LIMITS = Limits(words=2, beam=3.5, arcs_per_word=40, tree_beam=3.5, keep_trees=False)
 LEAST_POSTERIOR = 0.03  # of a token that enters the caches
-RARE_COST, DOUBT = 9.0, 0.5
+BASE_WEIGHT, USUAL_COST = 0.3, 4.5  # the base LM's say in the posteriors, and a usual word's cost under it
+RARE_WEIGHT, RARE_COST = 0.8, 9.0  # and its unigram's further say, for what a word costs beyond this
 BACKCHANNEL_WORDS = 2
 
 
-def expected_counts(model: Model, tokenised: TokenisedLattices, cost: np.ndarray, bounded: bool) -> ExpectedCounts:
-    """`cost` is the input's own, in nats.
+def expected_counts(model: Model, tokenised: TokenisedLattices, weights: Weights) -> ExpectedCounts:
+    """Under the input's own scores.
 
-    With `bounded`, the recogniser's habits are not counted, or the caches would reward them everywhere. Those are
-    loops, a rare word that has a common one just behind it, and a rare word that is said as a backchannel.
+    With bounded weights, the recogniser's habits are not counted, or the caches would reward them wherever they occur. A
+    word is evidence only where the recogniser prefers it by more than the base LM doubts it, so its own spelling of a
+    common word is not. Nor are loops, and rare words that are said as backchannels. An old LM that is known
+    guards against the first of these, by interpolation.
     """
-    base, tokeniser, lattices = model.mixture.base, tokenised.tokeniser, tokenised.lattices
-    if bounded and not model.pieces:
-        rarity = np.maximum(model.unigram_costs[within(tokeniser.first_tokens, len(base.words))] - RARE_COST, 0)
-        cost = cost + DOUBT * rarity[tokenised.word] * (tokenised.word > 0)
-    expansion = expand(lattices, tokenised.word, cost, LIMITS)
-    posterior = posteriors(expansion.lattices, cost[expansion.origin])[expansion.query_arc]
-    best, asked = best_words(lattices, cost, tokenised.word, tokenised.words), expansion.queries
+    cost, bounded = tokenised.costs(weights.first_pass), weights.bounded
+    expansion = expand(tokenised.lattices, tokenised.word, cost, LIMITS)
+    scoring = Scoring(model, None, tokenised, expansion, cost[expansion.origin], ())
+    lattices, tokens, cost, base = expansion.lattices, scoring.tokens, scoring.input_cost, model.mixture.base
     if bounded:
-        posterior[repeats(asked, tokeniser.word_ids(), 2)[0]] = 0
-    if bounded and not model.pieces:
-        is_short = (best.lengths <= BACKCHANNEL_WORDS).repeat(np.diff(asked.first_query))
-        posterior[is_short & (asked.word > 0) & (rarity[asked.word] > 0)] = 0
-    queries, token_query = tokeniser.of_queries(asked, base.eos)
-    weight = posterior if token_query is None else posterior[token_query]
-    words, offsets = tokeniser.of_rows(best.ids, best.offsets)
-    return ExpectedCounts.of_queries(
-        queries, weight * (weight >= LEAST_POSTERIOR), within(words, len(base.words)), offsets
-    )
+        rarity = np.maximum(model.unigram_costs[tokens.within(len(base.words)).word] - RARE_COST, 0)
+        rarity = scoring.per_query(rarity * (model.pieces is None))
+    if bounded and not weights.uses(OLD_LM):
+        base_cost = scoring.per_query(tokens.under(base)[1]) - USUAL_COST * scoring.spoken_length
+        cost = cost + scoring.per_arc(BASE_WEIGHT * base_cost + RARE_WEIGHT * rarity)
+    posterior = posteriors(lattices, cost)[expansion.query_arc]
+    best = best_words(lattices, cost, tokenised.word[expansion.origin], tokenised.words)
+    if bounded:
+        is_short = (best.lengths <= BACKCHANNEL_WORDS).repeat(np.diff(expansion.queries.first_query))
+        posterior[is_short & (rarity > 0)] = 0
+        posterior[repeats(expansion.queries, tokenised.tokeniser.word_ids(), 2)[0]] = 0
+    weight, (words, offsets) = posterior[scoring.token_query], tokenised.tokeniser.of_rows(best.ids, best.offsets)
+    weight[weight < LEAST_POSTERIOR] = 0
+    return ExpectedCounts.of_queries(tokens, weight, within(words, len(base.words)), offsets)

@@ -62,7 +62,7 @@ class Rescorer:
 
     def first_pass(self, tokenised: TokenisedLattices) -> ExpectedCounts:
         """Each utterance's best words and expected trigram counts, under the input's own scores."""
-        return expected_counts(self.model, tokenised, self.input_costs(tokenised), self.weights.bounded)
+        return expected_counts(self.model, tokenised, self.weights)
 
     def scoring(self, tokenised: TokenisedLattices, conversations: Iterable[Placed]) -> Scoring:
         cost = self.input_costs(tokenised)
