@@ -2,6 +2,7 @@
 
 import zlib
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,20 +16,31 @@ from rescorer.lm.timeline import Timeline
 from rescorer.lm.turns import WHO
 from rescorer.lm.vocabulary import NEW_WORDS
 from rescorer.model.model import Model
+from rescorer.model.weights import InputKind
 from rescorer.queries import START, UNKNOWN
 
 FORMAT = 1
 
 
-def save_session(path: Path, model: Model, state: ConversationState | None, speakers: list[str]) -> None:
+class SavedSession(NamedTuple):
+    state: ConversationState | None
+    speakers: list[str]
+    kind: InputKind | None = None  # what the input was found to be; 0.1.0 did not save this or the rest
+    is_foreign: bool = False
+    is_sure: bool = False  # whether enough lists were seen to keep to that
+
+
+def save_session(path: Path, model: Model, saved: SavedSession) -> None:
     arrays: Arrays = {}
-    for name, each in _states(state).items():
+    for name, each in _states(saved.state).items():
         own = each.timeline.counts.arrays() | {"who": each.timeline.who, "acts": each.token_acts(len(each.timeline))}
         arrays |= prefixed(name, own | (each.weighting.memory() if each.weighting else {}))
-    save_array_dir(path, "session", FORMAT, {"model": _signature(model), "speakers": speakers}, arrays)
+    settings = {"model": _signature(model), "speakers": saved.speakers}
+    found = {"input": list(map(float, (*saved.kind, saved.is_foreign, saved.is_sure)))} if saved.kind else {}
+    save_array_dir(path, "session", FORMAT, settings | found, arrays)
 
 
-def load_session(path: Path, model: Model) -> tuple[ConversationState | None, list[str]]:
+def load_session(path: Path, model: Model) -> SavedSession:
     settings, arrays = load_array_dir(path, "session", FORMAT)
     with reporting_damage(path, "session"):
         if settings["model"] != _signature(model):
@@ -43,7 +55,13 @@ def load_session(path: Path, model: Model) -> tuple[ConversationState | None, li
             each.restore(timeline, own["acts"], max(len(speakers), 1))
             for key, array in each.weighting.memory().items() if each.weighting else ():
                 array[:] = own[key]
-        return state, speakers
+        if "input" not in settings:
+            return SavedSession(state, speakers)
+        acoustic_scale, scale, *flags = settings["input"]
+        require(0 < acoustic_scale < 1e30 and 0 < scale < 1e30, "scales")
+        has_acoustic, has_lm, ranks_only, is_foreign, is_sure = map(bool, flags)
+        kind = InputKind(acoustic_scale, scale, has_acoustic, has_lm, ranks_only)
+        return SavedSession(state, speakers, kind, is_foreign, is_sure)
 
 
 def _check(timeline: Timeline, model: Model, speakers: int) -> None:

@@ -1,33 +1,30 @@
 """Live rescoring: one conversation, an utterance at a time."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import isfinite, nan
 from pathlib import Path
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from rescorer.errors import InputError
-from rescorer.formats.decodes.base import Labels
 from rescorer.formats.decodes.lists import WORST_COST
 from rescorer.formats.language_models import read_lm
-from rescorer.formats.session_dir import load_session, save_session
-from rescorer.lattice.build import prefix_trees
-from rescorer.lattice.lattices import END
+from rescorer.formats.session_dir import SavedSession, load_session, save_session
+from rescorer.lattice.lattices import END, Lattices
 from rescorer.lm.state import ConversationState
 from rescorer.lm.timeline import Timeline
 from rescorer.lm.turns import WHO
 from rescorer.model.model import Model
-from rescorer.model.weights import InputKind, extra_cost
 from rescorer.ngram.backoff import BackoffLM
-from rescorer.rescoring.defaults import rescorer_for
+from rescorer.rescoring.live import Evidence, Live, NBest, trees
 from rescorer.rescoring.options import RescoreOptions
 from rescorer.rescoring.survey import Survey
-from rescorer.terms.base import Placed, Term
-from rescorer.terms.tokenising import TokenisedLattices
-from rescorer.text import offsets_of
+from rescorer.terms.base import Placed, Term, offering
 
-_MOST_SYMBOLS = 20_000  # spellings that are remembered; past this they are learned afresh, which bounds memory
+MOST_PENDING = 64  # named utterances that wait for their commit
+_LANGUAGE_LISTS = 32  # that tell a conversation's language
 _FIRST = np.zeros(1, np.int64)
 
 
@@ -49,33 +46,53 @@ class Ranked:
     text: str
     cost: float  # the new graph cost
     total: float  # that plus the scaled acoustic cost: what the ranking goes by
+    offered: bool = False  # the text is not the recogniser's: a term made it from the hypothesis at `index`
+
+
+class _Turn(NamedTuple):
+    speaker: str
+    start: float
+    end: float
+    label: int
+
+
+class _Utterance(NamedTuple):
+    turn: _Turn
+    nbest: NBest  # the recogniser's own
+    found: Survey
+    tree: Lattices  # with what was offered
+    symbols: list[str]
 
 
 class Session:
     """Rescores one conversation as it happens, with the scores of `rescore --context past`.
 
-    Give it utterances in the order in which they end. `old_lm` is the LM inside the hypotheses' costs, if it is
-    known. `acoustic_scale` serves an untuned model; a tuned one has its own. Sessions may share a model and an LM,
-    but one session is for one thread.
+    Commit utterances in the order in which they end. `old_lm` is the LM inside the hypotheses' costs, if it is known.
+    `acoustic_scale` is the recogniser's own; by default it is found, starting from 0.1. Sessions may share a model and
+    an LM, but one session is for one thread.
     """
 
     def __init__(
-        self, model: Model, old_lm: BackoffLM | Path | str | None = None, acoustic_scale: float = 0.1,
+        self, model: Model, old_lm: BackoffLM | Path | str | None = None, acoustic_scale: float | None = None,
         terms: Sequence[Term] = (),
     ) -> None:  # fmt: skip
         if isinstance(old_lm, Path | str):
             old_lm = read_lm(Path(old_lm), None)
-        tuned, prefix = model.tuned.get("past"), extra_cost("")
-        used = [name for name in tuned.terms if tuned.uses(name)] if tuned else []
-        self._extra_names = [name.removeprefix(prefix) for name in used if name.startswith(prefix)]
-        options = RescoreOptions("past", terms=tuple(terms))
-        self._rescorer, self._labels = (
-            rescorer_for(model, old_lm, options, Survey(InputKind(acoustic_scale)), self._extra_names),
-            Labels(),
-        )
-        self._state = ConversationState(model.mixture, "past") if model.mixture.config.caches else None
+        self._open(Live(model, old_lm, RescoreOptions("past", terms=tuple(terms)), acoustic_scale))
+
+    @classmethod
+    def of(cls, live: Live) -> Self:
+        """One of several conversations that the same recogniser hears."""
+        session = cls.__new__(cls)
+        session._open(live)
+        return session
+
+    def _open(self, live: Live) -> None:
+        self._live, self._language, mixture = live, Evidence(_LANGUAGE_LISTS), live.model.mixture
+        self._state = ConversationState(mixture, "past") if mixture.config.caches else None
         self._speakers: dict[str, int] = {}
-        self._pending: tuple[str, np.ndarray, TokenisedLattices] | None = None
+        self._pending: dict[str | None, _Utterance] = {}  # the latest last
+        self._last: list[str | None] = []  # the name of the one that a plain `commit` means, if there is one
 
     def rescore(
         self,
@@ -84,68 +101,109 @@ class Session:
         start: float | None = None,
         end: float | None = None,
         act: str | None = None,
+        utterance: str | None = None,
     ) -> list[Ranked]:
         """The hypotheses of one utterance, best first. Nothing is remembered until `commit`, so partial results
-        may be rescored any number of times. Times are in seconds; `act` serves models trained with `--acts labels`."""
-        self._pending = None
-        who = self._who(speaker, start, end, act)
-        tokenised, owner = self._read(hypotheses)
-        placed = [Placed(self._state.expecting(who), _FIRST, _FIRST + len(self._state.timeline))] if self._state else []
-        rescored = self._rescorer.rescore(tokenised, placed).rescored
-        self._pending = speaker, who, tokenised
+        may be rescored any number of times. Times are in seconds; `act` serves models trained with `--acts labels`.
+        `utterance` is a name by which it can be committed after others have been rescored."""
+        self._last = []
+        self._pending.pop(utterance, None)
+        live, turn, nbest = self._live, self._turn(speaker, start, end, act), self._nbest(hypotheses)
+        found = self._found(nbest)
+        offers_of, (graph, acoustic) = offering(live.options.terms, live.model, found.kind), nbest.costs.T[:2]
+        words, costs, offers = nbest.words, nbest.costs, offers_of(nbest.words, graph, acoustic) if offers_of else []
+        if offers:
+            words = [*words, *(offer.words for offer in offers)]
+            costs = np.concatenate([costs, costs[[offer.parent for offer in offers]]])
+            costs[len(hypotheses) :, 0] += [offer.cost for offer in offers]
+        rescorer, labels, state = live.rescorer(found), live.labels, self._state
+        tree, owner = trees([NBest(words, costs)], labels)
+        extra = costs[owner, 2:] * (owner >= 0)[:, None] if live.extra_names else None
+        placed = [Placed(state.expecting(self._who(turn)), _FIRST, _FIRST + len(state.timeline))] if state else []
+        rescored = rescorer.rescore(rescorer.read(tree, labels.symbols, extra), placed).rescored
+        self._pending[utterance], self._last = _Utterance(turn, nbest, found, tree, labels.symbols), [utterance]
+        if len(self._pending) > MOST_PENDING:
+            del self._pending[next(iter(self._pending))]
 
         ends = np.flatnonzero(rescored.lattices.label == END)
         index, cost = owner[rescored.origin[ends]], rescored.path_graph[ends]
         total = cost + rescored.acoustic_scale * rescored.lattices.acoustic[ends]
-        order = np.lexsort((index, total))
-        rows = zip(index[order].tolist(), cost[order].tolist(), total[order].tolist(), strict=True)
-        return [Ranked(i, hypotheses[i].text, *costs) for i, *costs in rows]
+        order, ranked = np.lexsort((index, total)), list[Ranked]()
+        for i, new_cost, new_total in zip(*(each[order].tolist() for each in (index, cost, total)), strict=True):
+            if i < len(hypotheses):
+                ranked.append(Ranked(i, hypotheses[i].text, new_cost, new_total))
+            elif not ranked:
+                ranked.append(Ranked(offers[i - len(hypotheses)].parent, " ".join(words[i]), new_cost, new_total, True))
+        return ranked
 
-    def commit(self) -> None:
-        """Remember the utterance that was rescored last, by the recogniser's own posteriors."""
-        if self._pending is None:
+    def commit(self, utterance: str | None = None, text: str | None = None) -> None:
+        """Remember the utterance of this name, or else the one that was rescored last.
+
+        It counts by the recogniser's own posteriors, unless `text` says what was really said.
+        """
+        if utterance is None and not self._last:
             raise InputError("there is nothing to commit; call rescore first")
-        (speaker, who, tokenised), self._pending = self._pending, None
-        self._speakers.setdefault(speaker, len(self._speakers))
+        name = self._last[0] if utterance is None else utterance
+        if name not in self._pending:
+            raise InputError(f"no utterance {name!r} waits for its commit; give rescore that name as `utterance`")
+        live, (turn, nbest, found, tree, symbols) = self._live, self._pending.pop(name)
+        if name in self._last:
+            self._last = []
+        if text is not None:
+            labels = live.labels
+            tree, symbols = trees([NBest([text.split()], np.zeros((1, 2)))], labels)[0], labels.symbols
         if self._state:
-            self._state.add(Timeline(who, self._rescorer.first_pass(tokenised)))
+            rescorer = live.rescorer(found)
+            self._state.add(Timeline(self._who(turn), rescorer.first_pass(rescorer.read(tree, symbols))))
             self._state.forget()
+        self._speakers.setdefault(turn.speaker, len(self._speakers))
+        live.evidence.add(nbest, live)
+        self._language.add(NBest(nbest.words[:1], np.zeros((1, 2))), live)
 
     def save(self, path: Path | str) -> None:
         """Write all that was committed to a directory, which is replaced whole or not at all."""
-        save_session(Path(path), self._rescorer.model, self._state, list(self._speakers))
+        found, is_sure = self._found(), self._live.evidence.count >= 2 * _LANGUAGE_LISTS
+        saved = SavedSession(self._state, list(self._speakers), found.kind, found.is_foreign, is_sure)
+        save_session(Path(path), self._live.model, saved if self._language.found else saved._replace(kind=None))
 
     def restore(self, path: Path | str) -> None:
         """Go on from a saved state, in place of this session's own. The model must be the same."""
-        self._state, speakers = load_session(Path(path), self._rescorer.model)
-        self._speakers, self._pending = {name: i for i, name in enumerate(speakers)}, None
+        saved = load_session(Path(path), self._live.model)
+        self._open(self._live)
+        self._state, self._speakers = saved.state, {name: i for i, name in enumerate(saved.speakers)}
+        self._live.evidence = Evidence()
+        for evidence in (self._live.evidence, self._language) if saved.kind else ():
+            evidence.found = saved.kind and Survey(saved.kind, is_foreign=saved.is_foreign)
+            evidence.count = evidence.enough * saved.is_sure
 
-    def _who(self, speaker: str, start: float | None, end: float | None, act: str | None) -> np.ndarray:
+    def _found(self, nbest: NBest | None = None) -> Survey:
+        """The scores are the recogniser's, and the language is the conversation's. The first list speaks for itself."""
+        live = self._live
+        own = self._language.found or (live.survey([nbest]) if nbest and any(nbest.words) else live.expected)
+        return replace(live.evidence.found or own, is_foreign=own.is_foreign)
+
+    def _turn(self, speaker: str, start: float | None, end: float | None, act: str | None) -> _Turn:
         if start is None and end is None:
             start = end = nan
         elif start is None or end is None or not (isfinite(end - start) and start <= end):
             raise InputError(f"an utterance cannot last from {start} to {end}; give both in seconds, or neither")
-        label, labels = -1, self._rescorer.model.labels
+        label, labels = -1, self._live.model.labels
         if labels is not None:
             if not act:
                 raise InputError("the model was trained with --acts labels; give each utterance's act")
             label = labels.index(act.casefold()) if act.casefold() in labels else -1
-        return np.array([(self._speakers.get(speaker, len(self._speakers)), start, end, label)], WHO)
+        return _Turn(speaker, start, end, label)
 
-    def _read(self, hypotheses: Sequence[Hypothesis]) -> tuple[TokenisedLattices, np.ndarray]:
-        """The list as a tree, and the hypothesis that each arc ends."""
+    def _who(self, turn: _Turn) -> np.ndarray:
+        return np.array([(self._speakers.get(turn.speaker, len(self._speakers)), *turn[1:])], WHO)
+
+    def _nbest(self, hypotheses: Sequence[Hypothesis]) -> NBest:
+        names = self._live.extra_names
         try:
-            rows = [(h.cost, h.acoustic_cost, *[h.extra[name] for name in self._extra_names]) for h in hypotheses]
+            rows = [(h.cost, h.acoustic_cost, *[h.extra[name] for name in names]) for h in hypotheses]
         except KeyError as name:
-            raise InputError(f"the model was tuned with the further cost {name}; give it in each `extra`") from None
-        costs = np.minimum(np.array(rows, float).reshape(len(rows), 2 + len(self._extra_names)), WORST_COST)
+            raise InputError(f"there is a weight for the further cost {name}; give it with each hypothesis") from None
+        costs = np.minimum(np.array(rows, float).reshape(len(rows), 2 + len(names)), WORST_COST)
         if not (costs > -WORST_COST).all():
             raise InputError("a hypothesis has a cost that is not a number, or is minus infinity; give real costs")
-        if len(self._labels.symbols) > _MOST_SYMBOLS:
-            self._labels = Labels()
-        words = [hypothesis.text.split() for hypothesis in hypotheses]
-        labels = self._labels.of([word for row in words for word in row])
-        offsets, first = offsets_of([len(row) for row in words]), np.array([0, len(words)])
-        tree, owner = prefix_trees(labels, offsets, first, costs[:, 0].copy(), costs[:, 1].copy())
-        extra = costs[owner, 2:] * (owner >= 0)[:, None] if self._extra_names else None
-        return self._rescorer.read(tree, self._labels.symbols, extra), owner
+        return NBest([hypothesis.text.split() for hypothesis in hypotheses], costs)

@@ -19,10 +19,15 @@ _ACOUSTIC, _GRAPH, _FIRST_TERM = range(3)
 
 
 class TermMatrix:
-    """Its rows are the input's two costs, each term that has one weight, and then the word features."""
+    """Its rows are the input's two costs, each term that has one weight, and then the word features.
+
+    A term that is not tunable has no row: it is part of the costs that the fit starts from.
+    """
 
     def __init__(self, rescorer: Rescorer) -> None:
-        self.start, terms = rescorer.weights, rescorer.terms
+        weights, terms = rescorer.weights, [term for term in rescorer.terms if term.tunable]
+        self._fixed = {term.name: term for term in rescorer.terms if not term.tunable}
+        self.start = replace(weights, terms={name: w for name, w in weights.terms.items() if name not in self._fixed})
         self._features = next((term for term in terms if isinstance(term, WordFeatures)), None)
         self._biases = next((term for term in terms if isinstance(term, WordBiases)), None)
         self._plain = [term for term in terms if term not in (self._features, self._biases)]
@@ -48,6 +53,8 @@ class TermMatrix:
             matrix[self.plain_rows :, arc] = self._features.costs(scoring)
         cost = self.in_nats(self.start) @ matrix[: self.plain_rows]
         cost = cost + _OUT_OF_REACH * ~expansion.is_scored
+        for term in self._fixed.values():
+            cost[arc] += term.weighted(scoring, term.weight)
         risk = risks(lattices, cost, word)
         bias, bias_arc = (self._biases.rows(scoring), arc[scoring.token_query]) if self._biases else (arc[:0], arc[:0])
         for part in runs(np.diff(lattices.arc_offsets), MINIBATCH_ARCS):

@@ -1,7 +1,7 @@
 """What a term is, and what it may look at."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rescorer.formats.decodes import Decode
+from rescorer.formats.decodes.offers import Offer, Offering
 from rescorer.lattice.expand import Expansion
 from rescorer.lattice.lattices import END
 from rescorer.lattice.paths import prefix_costs
@@ -16,7 +17,7 @@ from rescorer.lm.state import ConversationState, chunks
 from rescorer.lm.tokeniser import Tokeniser
 from rescorer.lm.weighting import Columns
 from rescorer.model.model import Model
-from rescorer.model.weights import Weight
+from rescorer.model.weights import InputKind, Weight
 from rescorer.ngram.backoff import BackoffLM
 from rescorer.queries import Queries
 from rescorer.terms.tokenising import TokenisedLattices
@@ -161,9 +162,14 @@ class Term(ABC):
     history = 0  # how many of the words before a query it reads; lattices are split until those are known
     weight = 0.0  # until it is tuned
     in_nats = True  # so that its weight is known to be near 1 or less, however little a dev set says about it
+    tunable = True  # else its weight stays as it is and is not saved, so a tuned model serves with it and without
 
     def prepare(self, decode: Decode) -> None:  # noqa: B027
         """Called once, before a whole decode is read."""
+
+    def offers(self, model: Model, hypotheses: Sequence[list[str]], costs: np.ndarray) -> list[Offer]:
+        """Further hypotheses for an n-best list. All costs are in nats."""
+        return []
 
     @abstractmethod
     def costs(self, scoring: Scoring) -> np.ndarray:
@@ -175,3 +181,15 @@ class Term(ABC):
     def parts(self, scoring: Scoring, weight: Weight) -> dict[str, np.ndarray]:
         """`weighted`, split among the causes that the report names."""
         return {self.name: self.weighted(scoring, weight)}
+
+
+def offering(terms: Sequence[Term], model: Model, kind: InputKind) -> Offering | None:
+    """All that these terms offer, for an input of this kind."""
+    makers = [term for term in terms if type(term).offers is not Term.offers]
+
+    def offers(hypotheses: Sequence[list[str]], graph: np.ndarray, acoustic: np.ndarray) -> list[Offer]:
+        costs = kind.scale * (graph + kind.acoustic_scale * acoustic)
+        made = (offer for term in makers for offer in term.offers(model, hypotheses, costs))
+        return [offer._replace(cost=offer.cost / kind.scale) for offer in made]
+
+    return offers if makers else None

@@ -1,15 +1,14 @@
 """N-best lists in JSON or JSON lines. What belongs to a hypothesis moves with it, and all else passes through."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from rescorer.errors import InputError
 from rescorer.formats.decodes.json_shapes import Found, Search, is_hypothesis
-from rescorer.formats.decodes.lists import ListDecode, Lists, NewCosts, check_costs
+from rescorer.formats.decodes.lists import ListDecode, Lists, NewCosts
+from rescorer.formats.decodes.offers import Offer
 from rescorer.formats.decodes.records import (
     ID,
     RECOGNISED,
@@ -22,7 +21,6 @@ from rescorer.formats.decodes.records import (
     segments_of,
     words_of,
 )
-from rescorer.formats.decodes.score_units import UnitFinder
 from rescorer.formats.files import create
 from rescorer.formats.json_files import read_json_values
 
@@ -55,19 +53,29 @@ class Document:
         lists.segments = segments
         return lists
 
-    def rerank(self, new: NewCosts) -> None:
+    @property
+    def can_grow(self) -> bool:
+        """Not where each hypothesis is a record of its own."""
+        return all(found.taken for found in self._found)
+
+    def rerank(self, new: NewCosts, offers: Iterable[Offer]) -> None:
         filled = [(found, group[0]) for found, group in zip(self._found, self._groups, strict=True) if group]
         for found, best in filled:
             self._note_unrelated(found, best)
         wholes = [
             (whole, part) for whole, part in self._wholes if words_of(whole["text"]) == self._said(self._groups[part])
         ]
+        for number, parent in self._fields.add(self._groups, offers).items():
+            self._places[number].append(self._places[number][parent])
         groups, ranking, begin = self._fields.reranked(self._groups, new), new.ranking.tolist(), 0
         for found, places, old, group in zip(self._found, self._places, self._groups, groups, strict=True):
             if group:
                 order = [places[hypothesis - begin] for hypothesis in ranking[begin : begin + len(group)]]
-                self._follow(found, order, old[0], group[0], order[0] != places[0])
-                found.put(group)
+                self._follow(found, order, old[0], group[0], ranking[begin] != begin)
+                if len(group) > len(found.hypotheses) and isinstance(found.record[found.taken[0]][0], dict):
+                    found.record[found.taken[0]][:] = group
+                else:
+                    found.put(group)
                 begin += len(group)
         for whole, part in wholes:  # Whisper's text of all its segments
             if (words := self._said(groups[part])) != words_of(whole["text"]):
@@ -132,30 +140,11 @@ class JsonLists(ListDecode[Document]):
                 f"{self.name}: holds no n-best lists; write "
                 '{"id": "u1", "nbest": [{"text": "a b", "score": -1.5}]}, or check the order of the arguments'
             )
+        self.can_grow = lists.source.can_grow
         return lists
 
     def _save(self, out: str, part: int, lists: Lists[Document], new: NewCosts) -> None:
         document = lists.source
-        document.rerank(new)
+        document.rerank(new, lists.offers.values())
         with create(Path(out)) as file:
             file.writelines(map(json_line, [document.value] if self._is_one_value else document.value))
-
-
-class RecordStream:
-    """Reranks JSON records as they come, and learns from each what their scores and other fields are."""
-
-    def __init__(self, name: str, scores: str = "auto") -> None:
-        self.name, self.units = name, UnitFinder(scores)
-        self._unrelated: set[tuple[str, str]] = set()
-
-    def rerank(self, record: Record, rescore: Callable[[Lists[Any]], np.ndarray]) -> None:
-        """Change the record in place. `rescore` gets its one list, in nats, and gives the new total costs."""
-        document = Document(self.name, record, self._unrelated)
-        lists = document.lists()
-        if len(lists.keys) != 1:
-            raise InputError(f"{self.name}: a record holds {len(lists.keys)} n-best lists; give each line one")
-        if lists.totals:
-            lists.graph = self.units.add(lists.totals).costs(lists.totals)
-        check_costs(self.name, lists)
-        total = rescore(lists)
-        document.rerank(NewCosts.of(lists, self.units.unit, total - lists.acoustic, total))

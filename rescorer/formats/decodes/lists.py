@@ -16,6 +16,7 @@ from rescorer.errors import InputError
 from rescorer.formats.decodes.base import BATCH_ARCS, Batch, Decode, Write
 from rescorer.formats.decodes.keyed import CostFile
 from rescorer.formats.decodes.manifests import Segment, ids_in
+from rescorer.formats.decodes.offers import Offer, Offering, losers, offers_for, with_offers
 from rescorer.formats.decodes.score_units import Totals, Unit, UnitFinder, never_falling, ranking_scale, rounded
 from rescorer.lattice.build import prefix_trees
 from rescorer.lattice.lattices import END, Rescored
@@ -25,7 +26,6 @@ log = logging.getLogger(__name__)
 
 WORST_COST = 1e9  # stands for probability 0, so that such a hypothesis keeps its place in the list
 _BATCH_WORDS = 3 * BATCH_ARCS  # hypotheses share most of their arcs
-_ENOUGH_PAIRS = 5000  # of neighbouring hypotheses, to know the unit without reading every job
 
 Source = TypeVar("Source")
 
@@ -43,6 +43,7 @@ class Lists(Generic[Source]):
     extra: dict[str, np.ndarray] = field(default_factory=dict)
     totals: Totals | None = None  # where the input has one score for each hypothesis; `graph` is made from them
     segments: dict[str, Segment] = field(default_factory=dict)  # of utterances that are known by their times
+    offers: dict[int, Offer] = field(default_factory=dict)  # the hypotheses that `source` does not have
 
     @classmethod
     def of_totals(
@@ -54,6 +55,12 @@ class Lists(Generic[Source]):
     def summed(self, acoustic_scale: float) -> Totals:
         with np.errstate(invalid="ignore"):
             return Totals(-self.graph - acoustic_scale * self.acoustic, self.text.lengths, self.first)
+
+    def keep_order(self, acoustic_scale: float) -> None:
+        """Raise graph costs where that is needed for the two-part costs to rank the lists as they stand."""
+        totals = self.summed(acoustic_scale)
+        with np.errstate(invalid="ignore"):
+            self.graph = self.graph + np.nan_to_num(never_falling(totals, -totals.scores) + totals.scores)
 
 
 @dataclass(frozen=True)
@@ -94,6 +101,7 @@ class ListDecode(Decode, Generic[Source]):
 
     is_lists = True
     is_ranked_anew = False  # the output is put in the new order, so order can tell the choice among two-part costs
+    can_grow = False  # `_save` can write offers
 
     def __init__(self, name: str, inputs: Sequence[Path]) -> None:
         super().__init__(name, inputs)
@@ -101,6 +109,8 @@ class ListDecode(Decode, Generic[Source]):
         self._loaded: dict[int, Lists[Source]] = {}
         self._unit = Unit(ranked=False)
         self._ids: dict[str, str] = {}  # DATA's, where they differ
+        self._offering: Offering | None = None
+        self._offered: dict[int, Lists[Source]] = {}  # the loaded lists with their offers
 
     @abstractmethod
     def _load(self, part: int) -> Lists[Source]: ...
@@ -120,7 +130,7 @@ class ListDecode(Decode, Generic[Source]):
         if lists.totals:
             finder.add(lists.totals)
             for part in range(2, self.parts + 1):
-                if finder.pairs < _ENOUGH_PAIRS and (totals := self._load(part).totals):
+                if not finder.is_settled and (totals := self._load(part).totals):
                     finder.add(totals)
             self._unit = finder.unit
             log.info("%s: %s", self.name, self._unit)
@@ -151,11 +161,21 @@ class ListDecode(Decode, Generic[Source]):
         self.inputs += files
         self.extra_names = list(self._with_costs(lists).extra)
 
+    def take_offers(self, offering: Offering | None) -> None:
+        """From now on the batches hold these hypotheses too, if the format has room for them."""
+        self._offering, self._offered = offering if self.can_grow else None, {}
+
     def _lists(self, part: int) -> Lists[Source]:
         if part not in self._loaded:
-            self._loaded.clear()
+            self._loaded, self._offered = {}, {}
             self._loaded[part] = self._with_costs(self._load(part))
         return self._loaded[part]
+
+    def _with_offers(self, part: int) -> Lists[Source]:
+        lists = self._lists(part)
+        if self._offering and part not in self._offered:
+            self._offered[part] = with_offers(lists, offers_for(lists, self._offering))
+        return self._offered.get(part, lists)
 
     def _with_costs(self, lists: Lists[Source]) -> Lists[Source]:
         if lists.totals:
@@ -164,9 +184,7 @@ class ListDecode(Decode, Generic[Source]):
             except InputError as error:
                 raise InputError(f"{self.name}: {error}") from None
         elif self._unit.ranked:
-            totals = lists.summed(self.acoustic_scale)
-            with np.errstate(invalid="ignore"):
-                lists.graph = lists.graph + np.nan_to_num(never_falling(totals, -totals.scores) + totals.scores)
+            lists.keep_order(self.acoustic_scale)
         for path in self._cost_files:
             name = path.name
             while name in lists.extra:
@@ -176,7 +194,7 @@ class ListDecode(Decode, Generic[Source]):
         return lists
 
     def _read(self, part: int) -> Iterator[Batch]:
-        lists = self._lists(part)
+        lists = self._with_offers(part)
         text, first = lists.text, lists.first
         labels = self.labels.of(text.words)
         size = (text.offsets[first] + first)[:-1] // _BATCH_WORDS
@@ -197,7 +215,7 @@ class ListDecode(Decode, Generic[Source]):
 
     @contextmanager
     def writer(self, out: str, part: int) -> Iterator[Write]:
-        lists = self._lists(part)
+        lists = self._with_offers(part)
         graph, total = np.full((2, len(lists.graph)), np.nan)
 
         def write(batch: Any, rescored: Rescored) -> None:
@@ -209,5 +227,7 @@ class ListDecode(Decode, Generic[Source]):
         yield write
         if np.isnan(total).any():
             raise RuntimeError("a hypothesis was not rescored")
-        self._save(out, part, lists, NewCosts.of(lists, self._unit, graph, total))
+        lost = dict.fromkeys(losers(lists.first, list(lists.offers), total))
+        kept = with_offers(self._lists(part), [offer for row, offer in lists.offers.items() if row not in lost])
+        self._save(out, part, kept, NewCosts.of(kept, self._unit, np.delete(graph, [*lost]), np.delete(total, [*lost])))
         self._loaded.clear()  # saving may have changed the source

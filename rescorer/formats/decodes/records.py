@@ -15,6 +15,7 @@ from rescorer.errors import InputError, examples
 from rescorer.formats.decodes.base import utterance_id
 from rescorer.formats.decodes.lists import Lists, NewCosts
 from rescorer.formats.decodes.manifests import Segment
+from rescorer.formats.decodes.offers import Offer
 from rescorer.formats.decodes.score_units import Totals
 from rescorer.text import Text, offsets_of
 
@@ -167,6 +168,22 @@ class Fields:
         if plain(self.total or "") == _AVERAGE:  # Whisper averages over the tokens and the end of text
             tokens, stated = (text.lengths if tokens is None else tokens) + 1, "means"
         return Lists.of_totals(keys, text, Totals.of(totals, text, first, tokens, stated), source, extra)
+
+    def add(self, groups: Sequence[list[Record]], offers: Iterable[Offer]) -> dict[int, int]:
+        """Append a copy of each offer's parent, with its words. Gives the parent's place for each list that grew."""
+        first, parents = offsets_of(list(map(len, groups))), {}
+        for offer in offers:
+            number = int(first.searchsorted(offer.parent, "right")) - 1
+            group, parents[number] = groups[number], offer.parent - int(first[number])
+            record = group[parents[number]].copy()
+            old = record[self.text]
+            record[self.text] = (
+                " " * old.startswith(" ") + " ".join(offer.words) if isinstance(old, str) else offer.words
+            )
+            if self.rank:
+                record[self.rank] = int(self._number("", group[-1], self.rank)) + 1
+            group.append(record)
+        return parents
 
     def reranked(self, groups: Sequence[list[Record]], new: NewCosts) -> list[list[Record]]:
         """Each list best first, with its new totals."""

@@ -14,6 +14,7 @@ from rescorer.errors import InputError
 from rescorer.text import Text
 
 UNITS = ("auto", "sums", "means", "probabilities", "ranks")
+_ENOUGH_PAIRS = 5000  # of neighbouring hypotheses, to know the unit without reading on
 _TIE = 1e-6  # nats by which a hypothesis stays behind the one before it
 # pocketsphinx's `score` is the 1024th root of a likelihood in which the LM has the weight 6.5.
 _POCKETSPHINX_SCALE = 1024 / 6.5
@@ -243,6 +244,10 @@ class UnitFinder:
     def pairs(self) -> int:
         """How much evidence there is."""
         return self._as_logs.pairs
+
+    @property
+    def is_settled(self) -> bool:
+        return self.pairs >= _ENOUGH_PAIRS
 
     def add(self, totals: Totals) -> Unit:
         """Take these lists into account, and give the unit of all so far."""

@@ -25,7 +25,7 @@ def lists_header(lines: list[str]) -> Header | None:
 
 
 class TableLists(ListDecode[_Source]):
-    is_ranked_anew = True
+    is_ranked_anew = can_grow = True
 
     def __init__(self, name: str, path: Path) -> None:
         super().__init__(name, [path])
@@ -53,6 +53,7 @@ class TableLists(ListDecode[_Source]):
 
     def _save(self, out: str, part: int, lists: Lists[_Source], new: NewCosts) -> None:
         source = lists.source
+        source.fields.add(source.groups, lists.offers.values())
         records = [record for group in source.fields.reranked(source.groups, new) for record in group]
         rows = format_rows([records[0], *(record.values() for record in records)], source.separator, source.quoted)
         write_text(Path(out), "".join(line + "\n" for line in source.above) + rows)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from rescorer.errors import InputError
-from rescorer.formats.decodes.json_lists import RecordStream
+from rescorer.formats.decodes.record_stream import RecordStream
 from tests.formats.decodes.helpers import json_lines, ranked, read, rescore
 
 
@@ -113,17 +113,17 @@ def test_a_manifest_with_offsets(tmp_path):
 
 
 def test_a_stream_of_records():
-    stream, seen = RecordStream("input"), []
+    stream, seen = RecordStream(), []
 
-    def prefer_the_last(lists):
+    def prefer_the_last(lists, acoustic_scale, unit):
         seen.append((lists.keys, list(lists.text), lists.graph.tolist()))
-        return lists.graph - 5 * np.arange(len(lists.graph))
+        return lists.graph - 5 * np.arange(len(lists.graph)), []
 
     record = {"id": "u", "text": "a b", "hyps": ["a b", "a c"], "scores": [-0.25, -0.5], "final": False}
-    stream.rerank(record, prefer_the_last)
+    stream.rerank("input", record, prefer_the_last)
     assert record == {"id": "u", "text": "a c", "hyps": ["a c", "a b"], "scores": [-0.25, -2.5], "final": False}
-    stream.rerank({"id": "v", "hyps": []}, prefer_the_last)
+    stream.rerank("input", {"id": "v", "hyps": []}, prefer_the_last)
     assert seen == [(["u"], [["a", "b"], ["a", "c"]], [0.5, 1]), (["v"], [], [])]
     assert stream.units.unit.name == "means"
     with pytest.raises(InputError, match="0 n-best lists"):
-        stream.rerank({"id": "w"}, prefer_the_last)
+        stream.rerank("input", {"id": "w"}, prefer_the_last)
