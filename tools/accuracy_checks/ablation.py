@@ -28,12 +28,12 @@ def ablate(bench: Bench, full: Model) -> Iterator[tuple[str, np.ndarray, float |
             gates = {c: gate.parameters for c, gate in model.mixture.weightings.items()}
             gates = {c: Gate(gate | {"classes": gate["classes"] - 1e4}) for c, gate in gates.items()}
             model = replace(model, mixture=replace(model.mixture, weightings=gates))
-            model = bench.tuned(model, bench.decoded("dev"), ["past"])
-        return bench.tuned(model, bench.decoded("dev"), [context], word_weights=variant != "word_weights")
+            model = bench.decoded("dev").tuned(model, ["past"])
+        return bench.decoded("dev").tuned(model, [context], word_weights=variant != "word_weights")
 
     for variant in VARIANTS:
         context: Context = "none" if variant == "conversation" else "whole"
         model = bench.model(f"without-{variant}", partial(trained, variant, context))
         applies = variant not in ("conversation", "word_weights")
         perplexity = rescorer.perplexity(model, bench.corpus("eval"))["perplexity"] if applies else None
-        yield variant, bench.errors(model, bench.decoded("eval"), context), perplexity
+        yield variant, bench.decoded("eval").rescored_errors(model, context), perplexity

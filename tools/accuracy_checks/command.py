@@ -7,33 +7,49 @@ import rescorer
 from accuracy_checks.ablation import ablate
 from accuracy_checks.bench import Bench, wer
 from accuracy_checks.mismatches import COLUMNS, MISMATCHES, Trial, is_safe, measure
+from accuracy_checks.table import ROWS, Table
 from rescorer.metrics.bootstrap import paired_bootstrap
 
 DIRECTORY = click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path)
 
 
 @click.group(context_settings={"show_default": True})
-@click.argument("root", type=DIRECTORY)
+@click.argument("folder", type=DIRECTORY)
 @click.argument("work", type=click.Path(file_okay=False, resolve_path=True, path_type=Path))
 @click.pass_context
-def accuracy(context: click.Context, root: Path, work: Path) -> None:
-    """Measure on the benchmark laid out in ROOT. Models and inputs are kept in WORK, and reused from there."""
-    context.obj = Bench(root, work)
+def accuracy(context: click.Context, folder: Path, work: Path) -> None:
+    """Measure on the benchmark in FOLDER. Models and inputs are kept in WORK, and reused from there."""
+    context.obj = Bench(folder, work)
+
+
+@accuracy.command()
+@click.argument("names", nargs=-1, metavar="[ROW]...", type=click.Choice(list(ROWS)))
+@click.pass_obj
+def table(bench: Bench, names: tuple[str, ...]) -> None:
+    """Print the WERs of the default weights, for all rows or the named ones. Fail on harm."""
+    click.echo("| row | input | none | whole | whole less input | 95% interval | less plain | goal | harm |")
+    click.echo("|---|--:|--:|--:|--:|---|--:|---|---|")
+    measured, harmful = Table(bench), []
+    for name in names or ROWS:
+        harms = measured.harms(name)
+        harmful += [name] * bool(harms)
+        click.echo(f"| {' | '.join([name, *measured.cells(name), '; '.join(harms)])} |")
+    if harmful:
+        raise click.ClickException(f"rescoring does harm in: {', '.join(harmful)}")
 
 
 @accuracy.command()
 @click.argument("names", nargs=-1, type=click.Choice(list(MISMATCHES)))
-@click.option("--icsi", type=DIRECTORY, required=True, help="With acts.train.tsv.gz and acts.dev.tsv.gz.")
 @click.option("--seeds", type=click.IntRange(1), default=3)
 @click.option("--epochs", type=click.IntRange(1), default=1, help="Few make it quick, and the check no easier.")
 @click.option("--on-dev", is_flag=True, help="Test on other dev meetings, not on eval; for choosing defaults.")
 @click.pass_obj
-def mismatches(bench: Bench, names: tuple[str, ...], icsi: Path, seeds: int, epochs: int, on_dev: bool) -> None:
+def mismatches(bench: Bench, names: tuple[str, ...], seeds: int, epochs: int, on_dev: bool) -> None:
     """Print mean WERs under each mismatch. Fail if one is worse than the input, or than with no context."""
     click.echo(f"| mismatch | {' | '.join(COLUMNS)} | |")
     harmful = []
     for name in names or MISMATCHES:
-        rates = np.mean([measure(name, Trial(bench, icsi, seed, epochs, on_dev)) for seed in range(seeds)], axis=0)
+        rates = np.mean([measure(name, Trial(bench, seed, epochs, on_dev)) for seed in range(seeds)], axis=0)
         harmful += [] if is_safe(rates) else [name]
         click.echo(
             f"| {name} | {' | '.join(f'{rate:.2f}' for rate in rates)} | {'safe' if is_safe(rates) else 'WORSE'} |"

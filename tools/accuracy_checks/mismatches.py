@@ -28,7 +28,6 @@ class Trial:
     """One seed's models and decodes. With `on_dev`, the meetings of dev that are not tuned on stand in for eval."""
 
     bench: Bench
-    icsi: Path
     seed: int
     epochs: int
     on_dev: bool
@@ -73,22 +72,15 @@ class Trial:
             name += "-rnnlm"
             whole = replace(whole, source=self._peer(peer, whole.source, name))
         chosen = np.arange(len(whole.corpus.conversations()))[which][meetings]
-        corpus = whole.corpus.take(np.concatenate([whole.corpus.conversations()[i] for i in chosen]))
-
-        def cut(out: Path) -> None:
-            out.mkdir()
-            (out / "keys").write_text("".join(f"{key}\n" for key in corpus.keys))
-            (out / "num_jobs").write_text("1\n")
-            line = 'gunzip -c "$1"/lat.*.gz | lattice-copy --include="$2/keys" ark:- ark:- | gzip -1 >"$2/lat.1.gz"'
-            self.bench.shell(line, whole.source, out)
-
-        source = self.bench.made("-".join([name, *map(str, chosen)]), cut)
+        some = self.bench.some_meetings(whole, name, chosen)
         if peer == "nbest":
-            source = self._peer(peer, source, f"{source.name}-nbest")
-        return Decoded(corpus, source, whole.old_lm)
+            return replace(some, source=self._peer(peer, some.source, f"{some.source.name}-nbest"))
+        return some
 
     def _peer(self, peer: str, source: Path, name: str) -> Path:
-        return self.bench.made(name, partial(self.bench.shell, 'peer.sh "$@"', peer, source))
+        return self.bench.made(
+            name, partial(self.bench.shell, 'bash "$@"', self.bench.folder / "peer.sh", peer, source)
+        )
 
     def changed(self, change: Callable[[Corpus], Corpus]) -> list[Decoded]:
         return [replace(each, corpus=change(each.corpus)) for each in self.decodes()]
@@ -127,7 +119,7 @@ def _little_text(trial: Trial) -> list[Corpus]:
 
 
 def _icsi(trial: Trial) -> list[Corpus]:
-    return [read_corpus(trial.icsi / f"acts.{split}.tsv.gz") for split in ("train", "dev")]
+    return [read_corpus(trial.bench.corpora / f"icsi/acts.{split}.tsv.gz") for split in ("train", "dev")]
 
 
 MISMATCHES: dict[str, Callable[[Trial], tuple[Model, list[Decoded]]]] = {
@@ -155,9 +147,9 @@ COLUMNS = ("input", "untuned none", "untuned whole", "tuned none", "tuned whole"
 
 def measure(name: str, trial: Trial) -> list[float]:
     """A WER for each of COLUMNS."""
-    bench, (model, (dev, test)) = trial.bench, MISMATCHES[name](trial)
-    models = model, bench.tuned(model, dev, ["none", "whole"], seed=trial.seed)
-    return [wer(bench.input_errors(test)), *(wer(bench.errors(m, test, c)) for m in models for c in ("none", "whole"))]
+    model, (dev, test) = MISMATCHES[name](trial)
+    models = model, dev.tuned(model, ["none", "whole"], seed=trial.seed)
+    return [wer(test.input_errors()), *(wer(test.rescored_errors(m, c)) for m in models for c in ("none", "whole"))]
 
 
 def is_safe(rates: np.ndarray) -> bool:

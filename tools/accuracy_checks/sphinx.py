@@ -1,13 +1,9 @@
-"""pocketsphinx's own lattices and lists, of transcripts that flite speaks. Needs flite and `pip install pocketsphinx`.
-
-python tools/accuracy_checks/sphinx.py FOLDER UTTERANCES_TABLE COUNT
-"""
+"""pocketsphinx's own lattices and lists, of transcripts that flite speaks. Needs flite and pocketsphinx."""
 
 import csv
 import gzip
 import json
 import subprocess
-import sys
 import tempfile
 import wave
 from itertools import islice
@@ -58,7 +54,3 @@ def _spoken(text: str, voice: str) -> bytes:
         subprocess.run(["flite", "-voice", voice, "-t", text, "-o", file.name], check=True)
         with wave.open(file.name) as audio:
             return audio.readframes(audio.getnframes())
-
-
-if __name__ == "__main__":
-    make(Path(sys.argv[1]), Path(sys.argv[2]), int(sys.argv[3]))
