@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from rescorer.rescoring.tuning import tune as tune
     from rescorer.rescoring.whole_decode import rescore as rescore
     from rescorer.terms.base import Term as Term
+    from rescorer.terms.pretrained import PretrainedLm as PretrainedLm
 
 # Each name is imported when it is first used, so that `rescorer --help` loads neither numpy nor numba.
 _HOMES = {
@@ -40,6 +41,7 @@ _HOMES = {
     "rescoring.session": ("Hypothesis", "Ranked", "Session"),
     "rescoring.tuning": ("tune",),
     "terms.base": ("Term",),
+    "terms.pretrained": ("PretrainedLm",),
 }
 _HOME_OF = {name: module for module, names in _HOMES.items() for name in names}
 __all__ = sorted(_HOME_OF)

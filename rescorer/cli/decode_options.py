@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from rescorer.formats.decodes import Decode
     from rescorer.rescoring.options import OldLm, RescoreOptions
     from rescorer.terms.base import Term
+    from rescorer.terms.pretrained import PretrainedLm
 
 log = logging.getLogger(__name__)
 
@@ -44,6 +45,7 @@ class DecodeOptions:
     acoustic_scale: float | None
     scores: str
     terms: "tuple[Term, ...]"
+    pretrained_lm: "PretrainedLm | None"
 
     @functools.cached_property
     def symbols(self) -> list[str] | None:
@@ -80,6 +82,10 @@ _DECODE_OPTIONS = (
         default="auto",
         help="What the total scores of n-best lists are.",
     ),
+    click.option(
+        "--pretrained-lm", metavar="NAME_OR_DIR", help="A causal LM to rescore the likeliest hypotheses again."
+    ),
+    click.option("--device", type=click.Choice(["cpu", "cuda"]), help="For that LM.  [default: cuda if there is one]"),
 )
 _RESCORE_OPTIONS = (
     click.option("--beam", type=Number(0), help="In nats; inf scores every path.  [default: 5 or 7; less where dense]"),
@@ -101,11 +107,20 @@ def decode_options(command: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(command)
     def with_options(**given: Any) -> Any:
         given["terms"] = terms_of(given)
+        given["pretrained_lm"] = _pretrained_lm(given["pretrained_lm"], given.pop("device"))
         return command(reading=DecodeOptions(*(given.pop(field.name) for field in fields(DecodeOptions))), **given)
 
     return functools.reduce(
         lambda function, option: option(function), reversed(_DECODE_OPTIONS + TERM_OPTIONS), with_options
     )
+
+
+def _pretrained_lm(name: str | None, device: str | None) -> "PretrainedLm | None":
+    from rescorer.terms.pretrained import PretrainedLm
+
+    if device and name is None:
+        raise click.UsageError("--device goes with --pretrained-lm; the model itself runs on the CPU")
+    return None if name is None else PretrainedLm(name, device)
 
 
 def rescore_options(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -127,10 +142,13 @@ def _rescore_options(given: dict[str, Any]) -> "RescoreOptions":
     terms = {"old_weight": OLD_LM, "base_weight": BASE_LM, "conversation_weight": CONVERSATION, "penalty": PENALTY}
     weights = {term: weight for option, term in terms.items() if (weight := given.pop(option)) is not None}
     weights |= {extra_cost(name): weight for name, weight in given.pop("extra_weight")}
-    context, acoustic_scale = given.pop("context", "past"), given["reading"].acoustic_scale
-    return RescoreOptions(
-        context, given.pop("beam"), acoustic_scale, given.pop("graph_weight"), weights, given["reading"].terms
+    context, beam, graph, reading = (
+        given.pop("context", "past"),
+        given.pop("beam"),
+        given.pop("graph_weight"),
+        given["reading"],
     )
+    return RescoreOptions(context, beam, reading.acoustic_scale, graph, weights, reading.terms, reading.pretrained_lm)
 
 
 def lang_symbols(lang: Path | None) -> list[str] | None:

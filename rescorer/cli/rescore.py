@@ -45,6 +45,8 @@ def rescore(
         raise click.UsageError("--job and --of go with --step; to work on several parts at once, give --jobs")
     loaded, old_path = load_model(model), reading.old_lm_path(source)
     inputs = [path for path in (model, data, reading.lang, old_path, utt2conv, utt2spk, *reading.extra_costs) if path]
+    if reading.pretrained_lm and Path(reading.pretrained_lm.name).is_dir():
+        inputs.append(Path(reading.pretrained_lm.name))
     with reading.open(source) as decode:
         work = Jobs(decode, Path(out), inputs, (options, reading.scores)) if step else None
         if not work:

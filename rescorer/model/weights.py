@@ -13,6 +13,7 @@ Weight = float | np.ndarray  # an array for a term that has a weight for each fe
 OLD_LM, BASE_LM, CONVERSATION, PENALTY = "old LM", "base LM", "conversation", "penalty"
 INTERPOLATION, WORD_FEATURES, WORD_BIASES = "old LM interpolation", "word features", "word biases"
 SPOKEN_LENGTH, POOLING = "spoken length", "pooling"
+PRETRAINED_LM = "pretrained LM"
 
 
 def extra_cost(name: str) -> str:
@@ -52,11 +53,14 @@ class Weights:
     graph: float = 1.0
     bounded: bool = True  # False where the user has set the LMs' weights, and so asks for just that sum
     tuned_on: InputKind | None = None
+    second_pass: dict[str, float] = field(default_factory=dict)  # in nats, if it was tuned with a pretrained LM
 
     def __post_init__(self) -> None:
         if self.tuned_on is not None:  # JSON gives a list
             object.__setattr__(self, "tuned_on", InputKind(*self.tuned_on))
         if not all(0 <= each < 1e30 for each in self.tuned_on or ()):
+            raise ValueError("weights out of range")
+        if not all(abs(each) < 1e30 for each in dict(self.second_pass).values()):
             raise ValueError("weights out of range")
 
     def stretch(self, has_acoustic_costs: bool) -> float:
@@ -73,4 +77,5 @@ class Weights:
 
     def __str__(self) -> str:
         named = {"acoustic scale": self.acoustic_scale, "graph": self.graph} | self.terms
+        named |= {f"then {name}": weight for name, weight in self.second_pass.items()}
         return ", ".join(name if np.ndim(weight) else f"{name} {weight:.3g}" for name, weight in named.items())

@@ -17,6 +17,9 @@ from rescorer.lm.state import ConversationState
 from rescorer.lm.timeline import Timeline
 from rescorer.model.model import Model
 from rescorer.terms.base import Placed
+from rescorer.terms.pretrained import PretrainedLm
+from rescorer.terms.pretrained.prompt import Prompt
+from rescorer.terms.pretrained.token_tree import Tokens
 
 
 @dataclass(frozen=True)
@@ -25,12 +28,12 @@ class Counts:
 
     rows: np.ndarray  # in the corpus
     expected: ExpectedCounts
+    text: list[str]  # each one's best hypothesis as written, if a pretrained LM is to be prompted with them
 
     @classmethod
     def join(cls, parts: Sequence["Counts"]) -> "Counts":
-        return cls(
-            np.concatenate([part.rows for part in parts]), ExpectedCounts.join([part.expected for part in parts])
-        )
+        rows, expected = np.concatenate([part.rows for part in parts]), [part.expected for part in parts]
+        return cls(rows, ExpectedCounts.join(expected), [text for part in parts for text in part.text])
 
 
 class CountsOf(Protocol):
@@ -68,19 +71,27 @@ class Conversations:
         for members in np.split(order, np.flatnonzero(np.diff(conversation[order])) + 1) if len(rows) else ():
             yield int(conversation[members[0]]), members
 
-    def split(self, rows: np.ndarray, expected: ExpectedCounts) -> list[tuple[int, Counts]]:
+    def split(self, rows: np.ndarray, expected: ExpectedCounts, text: Sequence[str] = ()) -> list[tuple[int, Counts]]:
         return [
-            (conversation, Counts(rows[members], expected.take(members))) for conversation, members in self.groups(rows)
+            (conversation, Counts(rows[members], expected.take(members), [text[i] for i in members if text]))
+            for conversation, members in self.groups(rows)
         ]
 
     def timeline(self, conversation: int, parts: list[Counts]) -> Timeline:
         """Of several microphones' copies the first counts. An utterance that was not decoded has no words."""
         who = self.schedule.who[conversation]
-        counts = Counts.join([*parts, Counts(np.zeros(0, np.int64), ExpectedCounts.nothing(1))])
+        counts = Counts.join([*parts, Counts(np.zeros(0, np.int64), ExpectedCounts.nothing(1), [])])
         order = np.lexsort((counts.rows, counts.expected.sizes[:-1] == 0))[::-1]
         source = np.full(len(who), len(counts.rows))
         source[self.schedule.place[counts.rows[order]]] = order  # the last assignment to a place stands
         return Timeline(who, counts.expected.take(source))
+
+    def turns(self, conversation: int, parts: list[Counts]) -> list[tuple[int, str]]:
+        """The speaker and the first pass's text at each place. Of several microphones' copies the first counts."""
+        texts = [""] * len(who := self.schedule.who[conversation])
+        for row, text in sorted(each for part in parts for each in zip(part.rows.tolist(), part.text, strict=True)):
+            texts[self.schedule.place[row]] = texts[self.schedule.place[row]] or text
+        return list(zip(who["speaker"].tolist(), texts, strict=True))
 
     def states(self, mixture: Mixture, context: Context, counts: CountsOf) -> "States":
         return States(self, mixture, context, counts)
@@ -97,6 +108,19 @@ class States:
         """For a batch that has these rows of the corpus."""
         for conversation, members in self._conversations.groups(rows):
             yield Placed(self._state(conversation), members, self._conversations.schedule.place[rows[members]])
+
+    def openings(self, rows: np.ndarray, lm: PretrainedLm) -> Iterator[tuple[int, Tokens]]:
+        """The pretrained LM's prompt for each utterance of a batch that has these rows, in the order spoken."""
+        if self._context == "none":
+            yield from enumerate([Prompt(lm).opening(0)] * len(rows))
+            return
+        for conversation, members in self._conversations.groups(rows):
+            turns, prompt, told = self._conversations.turns(conversation, self._counts[conversation]), Prompt(lm), 0
+            for member, place in zip(members.tolist(), self._conversations.schedule.place[rows[members]], strict=True):
+                for turn in turns[told:place]:
+                    prompt.add(*turn)
+                told = place
+                yield member, prompt.opening(turns[place][0])
 
     def _new_state(self, conversation: int) -> ConversationState:
         parts = [] if self._context == "none" else self._counts[conversation]

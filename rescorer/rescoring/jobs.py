@@ -33,9 +33,12 @@ def run_here(passes: Passes, out: str, jobs: int = 1) -> Outcome:
     """Rescore the whole decode. Nothing appears in `out` until all of it is done."""
     decode = passes.decode
     decode.check_output(out)
+    # The pretrained LM is loaded here, so that the workers share its weights. CUDA does not survive a fork.
+    if passes.pretrained_lm and passes.pretrained_lm.network.model.device.type != "cpu":
+        jobs = 1
 
     def run(place: str) -> Outcome:
-        counts = gather(_each_part(passes.count, decode.parts * passes.rescorer.needs_counts, jobs, "first pass"))
+        counts = gather(_each_part(passes.count, decode.parts * passes.needs_counts, jobs, "first pass"))
         write = partial(passes.write, place, passes.states(counts))
         return Outcome.total(_each_part(write, decode.parts, jobs, "rescoring"))
 
@@ -87,6 +90,7 @@ class Jobs:
                     counts, saved = Counts.join(found), io.BytesIO()  # numpy's own writes do not name a full disk
                     for array in (counts.rows, *counts.expected.arrays().values()):
                         np.save(saved, array)
+                    saved.write(json.dumps(counts.text).encode())
                     (scratch / str(conversation)).write_bytes(saved.getvalue())
 
     def rescore(self, passes: Passes, parts: Sequence[int]) -> None:
@@ -112,9 +116,8 @@ class Jobs:
         for part in range(1, self.decode.parts + 1):
             if (path := self.work / f"count.{part}" / str(conversation)).exists():
                 with open(path, "rb") as file:
-                    found.append(
-                        Counts(np.load(file), ExpectedCounts(*(np.load(file) for _ in fields(ExpectedCounts))))
-                    )
+                    rows, expected = np.load(file), ExpectedCounts(*(np.load(file) for _ in fields(ExpectedCounts)))
+                    found.append(Counts(rows, expected, json.load(file)))
         return found
 
     def _require(self, step: str) -> list[Path]:

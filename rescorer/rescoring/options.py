@@ -8,6 +8,7 @@ from rescorer.lm.config import CONTEXTS, Context
 from rescorer.model.weights import BASE_LM, CONVERSATION, OLD_LM
 from rescorer.ngram.backoff import BackoffLM
 from rescorer.terms.base import Term
+from rescorer.terms.pretrained import PretrainedLm
 
 OldLm = BackoffLM | Callable[[], BackoffLM] | None  # the LM inside the graph costs, or how to read it
 
@@ -22,6 +23,7 @@ class RescoreOptions:
     graph_weight: float | None = None
     weights: Mapping[str, float] = field(default_factory=dict)  # by the terms' names
     terms: tuple[Term, ...] = ()  # beside the model's own
+    pretrained_lm: PretrainedLm | None = None
 
     @property
     def sets_the_lms(self) -> bool:

@@ -16,6 +16,7 @@ from rescorer.rescoring.conversations import Conversations, Counts, CountsOf, St
 from rescorer.rescoring.defaults import rescorer_for
 from rescorer.rescoring.options import OldLm, RescoreOptions
 from rescorer.rescoring.rescorer import Result
+from rescorer.rescoring.second_pass import SecondPass, first_pass_text
 from rescorer.rescoring.survey import Survey, survey
 from rescorer.terms.base import Scoring
 
@@ -64,13 +65,17 @@ class Passes:
         self.decode, self.conversations = decode, Conversations(model, corpus)
         found = prepare(model, corpus, decode, options)
         self.rescorer = rescorer_for(model, old_lm, options, found, decode.extra_names)
+        # A decode in a language that the model does not know keeps its order.
+        self.pretrained_lm = None if found.is_foreign and not options.sets_the_lms else options.pretrained_lm
+        self.needs_counts = self.rescorer.needs_counts or bool(self.pretrained_lm and options.context != "none")
 
     def count(self, part: int) -> list[tuple[int, Counts]]:
         """The first pass: the part's counts, by conversation."""
         found = []
-        for batch in self.decode.batches(part) if self.rescorer.needs_counts else ():
+        for batch in self.decode.batches(part) if self.needs_counts else ():
             rows, tokenised = self.conversations.rows(batch.keys), self.rescorer.read(batch.lattices, batch.symbols)
-            found += self.conversations.split(rows, self.rescorer.first_pass(tokenised))
+            text = first_pass_text(self.rescorer, tokenised, batch.symbols) if self.pretrained_lm else []
+            found += self.conversations.split(rows, self.rescorer.first_pass(tokenised), text)
         return found
 
     def states(self, counts: CountsOf) -> States:
@@ -78,10 +83,13 @@ class Passes:
         return self.conversations.states(self.rescorer.model.mixture, self.rescorer.options.context, counts)
 
     def results(self, part: int, states: States) -> Iterator[tuple[Batch, Result]]:
-        """The second pass."""
+        """The second pass, with the pretrained LM's on top."""
+        second = self.pretrained_lm and SecondPass(self.rescorer, self.pretrained_lm)
         for batch in self.decode.batches(part):
             tokenised = self.rescorer.read(batch.lattices, batch.symbols, batch.extra)
-            yield batch, self.rescorer.rescore(tokenised, states.placed(self.conversations.rows(batch.keys)))
+            rows = self.conversations.rows(batch.keys)
+            result = self.rescorer.rescore(tokenised, states.placed(rows))
+            yield batch, second.rescore(result, batch.symbols, states.openings(rows, second.lm)) if second else result
 
     def write(self, out: str, states: States, part: int) -> Outcome:
         outcome = Outcome()

@@ -12,6 +12,7 @@ from rescorer.rescoring.jobs import run_here
 from rescorer.rescoring.options import RescoreOptions
 from rescorer.rescoring.passes import Passes
 from rescorer.terms.base import Term
+from rescorer.terms.pretrained import PretrainedLm
 
 
 def rescore(
@@ -23,8 +24,10 @@ def rescore(
     context: Context = "whole",
     jobs: int = 1,
     terms: Sequence[Term] = (),
+    pretrained_lm: PretrainedLm | None = None,
 ) -> dict[str, str]:
     """Write the rescored decode to `out`, in the input's form, and give each utterance's best hypothesis."""
-    passes = Passes(model, corpus, decode, old_lm, RescoreOptions(context, terms=tuple(terms)))
+    options = RescoreOptions(context, terms=tuple(terms), pretrained_lm=pretrained_lm)
+    passes = Passes(model, corpus, decode, old_lm, options)
     outcome = run_here(passes, str(out), jobs)
     return dict(zip(outcome.keys, outcome.best, strict=True))
