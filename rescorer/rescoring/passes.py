@@ -84,12 +84,14 @@ class Passes:
 
     def results(self, part: int, states: States) -> Iterator[tuple[Batch, Result]]:
         """The second pass, with the pretrained LM's on top."""
-        second = self.pretrained_lm and SecondPass(self.rescorer, self.pretrained_lm)
+        second = self.pretrained_lm and SecondPass(self.pretrained_lm)
         for batch in self.decode.batches(part):
             tokenised = self.rescorer.read(batch.lattices, batch.symbols, batch.extra)
             rows = self.conversations.rows(batch.keys)
             result = self.rescorer.rescore(tokenised, states.placed(rows))
-            yield batch, second.rescore(result, batch.symbols, states.openings(rows, second.lm)) if second else result
+            if second:
+                result = second.rescore(self.rescorer.weights, result, batch.symbols, states.openings(rows, second.lm))
+            yield batch, result
 
     def write(self, out: str, states: States, part: int) -> Outcome:
         outcome = Outcome()

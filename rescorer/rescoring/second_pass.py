@@ -2,11 +2,13 @@
 
 Live, with one `SecondPass` and one `Prompt` for each session, and speakers numbered as they first appear:
 
-    second = SecondPass(rescorer, lm); prompt = Prompt(lm)
-    result = second.rescore(rescorer.rescore(tokenised, placed), symbols, [(0, prompt.opening(speaker))])
+    second, prompt = SecondPass(lm), Prompt(lm)
+    result = rescorer.rescore(tokenised, placed)
+    result = second.rescore(rescorer.weights, result, symbols, [(0, prompt.opening(speaker))])
     prompt.add(speaker, first_pass_text(rescorer, tokenised, symbols)[0])  # on commit
 
-`prompt.turns` is all that a session has to save; to restore it, `add` them to a new prompt.
+`prompt.turns` is all that a session has to save; to restore it, `add` them to a new prompt. Where the survey
+finds a foreign language, leave the second pass out.
 """
 
 from collections.abc import Iterable
@@ -53,31 +55,34 @@ def first_pass_text(rescorer: Rescorer, tokenised: TokenisedLattices, symbols: l
     return best_sentences(tokenised.lattices, rescorer.input_costs(tokenised), symbols)
 
 
-def default_weights(first: Weights, per_nat: float) -> dict[str, float]:
-    """The pretrained LM takes over a share of whatever weight the model has."""
-    base, conversation = (float(first.terms.get(name, 0.0)) / per_nat for name in (BASE_LM, CONVERSATION))
+def term_weights(weights: Weights, per_nat: float) -> np.ndarray:
+    """Of TERMS, in nats. Until they are tuned, the pretrained LM takes over a share of the model's weight."""
+    if weights.second_pass:
+        return np.array([weights.second_pass.get(name, 0.0) for name in TERMS])
+    base, conversation = (float(weights.terms.get(name, 0.0)) / per_nat for name in (BASE_LM, CONVERSATION))
     weight, base, conversation = 0.3, -0.4 * min(base, 1), -0.3 * min(conversation, 1)
-    return dict(zip(TERMS, (weight, base, conversation, -3.3 * (weight + base)), strict=True))
+    return np.array([weight, base, conversation, -3.3 * (weight + base)])
 
 
 class SecondPass:
-    def __init__(self, rescorer: Rescorer, lm: PretrainedLm) -> None:
-        self.weights, self.lm, self._network = rescorer.weights, lm, lm.network
-        self._trunk = self._network.new_trunk()
+    """It keeps the keys and values of the last prompt. `weights` are those that made the result."""
 
-    def rescore(self, result: Result, symbols: list[str], openings: Openings) -> Result:
-        return self.weigh(result, self.rivals(result, symbols, openings))
+    def __init__(self, lm: PretrainedLm) -> None:
+        self.lm, self._trunk = lm, lm.network.new_trunk()
 
-    def rivals(self, result: Result, symbols: list[str], openings: Openings) -> Rivals:
+    def rescore(self, weights: Weights, result: Result, symbols: list[str], openings: Openings) -> Result:
+        return weigh(weights, result, self.rivals(weights, result, symbols, openings))
+
+    def rivals(self, weights: Weights, result: Result, symbols: list[str], openings: Openings) -> Rivals:
         scoring, lattices = result.scoring, result.rescored.lattices
-        cost = result.rescored.totals / self.weights.per_nat(lattices) + _NEVER * ~scoring.expansion.is_scored
+        cost = result.rescored.totals / weights.per_nat(lattices) + _NEVER * ~scoring.expansion.is_scored
         found = [_distinct(result, symbols, paths) for paths in covering_paths(lattices, cost, BEAM)]
         asked = {
             utterance: Contest(prompt, [said(self.lm, text) for text in found[utterance].texts])
             for utterance, prompt in openings
             if found[utterance].paths
         }
-        scored = self._network.costs(list(asked.values()), self._trunk)
+        scored = self.lm.network.costs(list(asked.values()), self._trunk)
         lm_costs = dict(zip(asked, progress(scored, PRETRAINED_LM, len(asked)), strict=True))
 
         arcs = [path for each in found for path in each.paths]
@@ -91,29 +96,29 @@ class SecondPass:
         is_seen[paths.ids] = True
         return Rivals(paths, first, costs - costs[:, first[:-1].repeat(np.diff(first))], is_seen)
 
-    def weigh(self, result: Result, rivals: Rivals) -> Result:
-        scoring, lattices, before = result.scoring, result.rescored.lattices, result.rescored.totals
-        per_nat = self.weights.per_nat(lattices)
-        weights = self.weights.second_pass or default_weights(self.weights, per_nat)
-        change = per_nat * np.array([weights.get(name, 0.0) for name in TERMS]) @ rivals.costs
-        deficit = reduced_costs(lattices, before)[0]
 
-        def with_unseen_behind(cost: np.ndarray) -> np.ndarray:
-            return cost + keep_behind(lattices, rivals.is_seen, cost, deficit)
+def weigh(weights: Weights, result: Result, rivals: Rivals) -> Result:
+    scoring, lattices, before = result.scoring, result.rescored.lattices, result.rescored.totals
+    per_nat = weights.per_nat(lattices)
+    change = per_nat * term_weights(weights, per_nat) @ rivals.costs
+    deficit = reduced_costs(lattices, before)[0]
 
-        after = with_unseen_behind(before + spread(rivals.paths, change, len(before)))
-        added = {PRETRAINED_LM: after - before}
-        if self.weights.bounded:
-            added[REPEATS] = spread(rivals.paths, _refunds(result, rivals, change), len(before))
-            after = with_unseen_behind(after + added[REPEATS])
-            for name, costs in bounds(scoring, self.weights, np.zeros(len(after)), after, False).items():
-                added[name], after = added.get(name, 0) + costs, after + costs
-            after = with_unseen_behind(after)
-            added[PRETRAINED_LM] += after - sum(added.values(), before)
-        lattices = replace(lattices, graph=lattices.graph + after - before)
-        rescored = replace(result.rescored, lattices=lattices, path_graph=prefix_costs(lattices, lattices.graph))
-        adjustments = {name: result.adjustments.get(name, 0) + costs for name, costs in added.items()}
-        return replace(result, rescored=rescored, adjustments=result.adjustments | adjustments)
+    def with_unseen_behind(cost: np.ndarray) -> np.ndarray:
+        return cost + keep_behind(lattices, rivals.is_seen, cost, deficit)
+
+    after = with_unseen_behind(before + spread(rivals.paths, change, len(before)))
+    added = {PRETRAINED_LM: after - before}
+    if weights.bounded:
+        added[REPEATS] = spread(rivals.paths, _refunds(result, rivals, change), len(before))
+        after = with_unseen_behind(after + added[REPEATS])
+        for name, costs in bounds(scoring, weights, np.zeros(len(after)), after, False).items():
+            added[name], after = added.get(name, 0) + costs, after + costs
+        after = with_unseen_behind(after)
+        added[PRETRAINED_LM] += after - sum(added.values(), before)
+    lattices = replace(lattices, graph=lattices.graph + after - before)
+    rescored = replace(result.rescored, lattices=lattices, path_graph=prefix_costs(lattices, lattices.graph))
+    adjustments = {name: result.adjustments.get(name, 0) + costs for name, costs in added.items()}
+    return replace(result, rescored=rescored, adjustments=result.adjustments | adjustments)
 
 
 @dataclass(frozen=True)
@@ -149,7 +154,8 @@ def _refunds(result: Result, rivals: Rivals, change: np.ndarray) -> np.ndarray:
     A pretrained LM finds a loop very likely once it has begun.
     """
     scoring, per_query = result.scoring, np.zeros(len(result.scoring.queries.word))
-    found, words = repeats(scoring.queries, scoring.tokenised.tokeniser.word_ids(), LEAST_REPEAT)
+    word_ids = scoring.tokenised.tokeniser.word_ids()
+    found, words = repeats(scoring.queries, word_ids, LEAST_REPEAT[bool(scoring.old_lm)])
     per_query[found] = words
     repeated, refund = _along(rivals.paths, scoring.per_arc(per_query)), np.zeros(len(change))
     before = _along(rivals.paths, reduced_costs(result.rescored.lattices, result.rescored.totals)[0])
