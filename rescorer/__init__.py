@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from rescorer.rescoring.whole_decode import rescore as rescore
     from rescorer.terms.base import Term as Term
     from rescorer.terms.pretrained import PretrainedLm as PretrainedLm
+    from rescorer.transcripts.making import transcript as transcript
 
 # Each name is imported when it is first used, so that `rescorer --help` loads neither numpy nor numba.
 _HOMES = {
@@ -42,6 +43,7 @@ _HOMES = {
     "rescoring.tuning": ("tune",),
     "terms.base": ("Term",),
     "terms.pretrained": ("PretrainedLm",),
+    "transcripts.making": ("transcript",),
 }
 _HOME_OF = {name: module for module, names in _HOMES.items() for name in names}
 __all__ = sorted(_HOME_OF)

@@ -13,7 +13,7 @@ import click
 from rescorer.errors import InputError, examples
 
 # Each is the function of the same name in the module of the same name.
-COMMANDS = ("demo", "train", "tune", "rescore", "ppl", "wer", "acts", "influence", "report", "check")
+COMMANDS = ("demo", "train", "tune", "rescore", "transcript", "ppl", "wer", "acts", "influence", "report", "check")
 
 
 class Commands(click.Group):
@@ -59,6 +59,11 @@ def rescorer() -> None:
 
 
 def main() -> None:
+    run_command(rescorer, "rescorer")
+
+
+def run_command(command: click.Command, name: str | None = None) -> None:
+    """With a log, and with one line for each error that is the user's to mend."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # jobs are processes, and idle BLAS threads burn CPU time
     # numba's many lasting objects make collections slow, and there is little garbage.
     gc.set_threshold(200_000, 100, 100)
@@ -66,7 +71,7 @@ def main() -> None:
     logging.basicConfig(format="%(message)s")
     logging.getLogger("rescorer").setLevel(logging.INFO)
     try:
-        rescorer(prog_name="rescorer")
+        command(prog_name=name)
     except InputError as error:
         sys.exit(f"rescorer: error: {error}")
     except MemoryError:

@@ -1,6 +1,7 @@
 """Single words with their times, and the utterances that pauses make of them."""
 
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -53,3 +54,13 @@ class TimedWords:
             word_starts=self.start[order],
             notes=(f"words are cut into utterances at pauses of {PAUSE} s",),
         )
+
+
+def respaced(words: list[str], parts: list[str]) -> list[slice | None] | None:
+    """The parts of each word, if the two have the same letters. Whisper times "well" and "-known" apart."""
+    ours, theirs = (["".join(each.split()) for each in side] for side in (words, parts))
+    if "".join(ours) != "".join(theirs):
+        return None
+    part_of = [place for place, letters in enumerate(theirs) for _ in letters]
+    bounds = pairwise(accumulate(map(len, ours), initial=0))
+    return [slice(part_of[first], part_of[stop - 1] + 1) if first < stop else None for first, stop in bounds]

@@ -38,6 +38,12 @@ class Listing:
     sorted_by_id: bool = False  # the format asks for sorted ids, so the file's order may say nothing about time
     notes: tuple[str, ...] = ()
 
+    def ids(self) -> Sequence[str]:
+        """`keys`, or made-up ones."""
+        if self.keys is not None:
+            return self.keys
+        return made_up_keys(self.conversation or self.recording or Names.blank(len(self.start)).renamed([self.title]))
+
 
 @dataclass(frozen=True)
 class UserMap:
@@ -133,8 +139,7 @@ class _Clues:
         self.listing = listing
         self.rows = len(listing.start)
         self.blank = Names.blank(self.rows)
-        stems = listing.conversation or listing.recording or self.blank.renamed([listing.title])
-        self.keys = made_up_keys(stems) if listing.keys is None else listing.keys
+        self.keys = listing.ids()
 
     @cached_property
     def stems(self) -> Names:

@@ -8,9 +8,12 @@ from typing import Any
 import numpy as np
 
 from rescorer.conversation.corpus import Names
+from rescorer.conversation.segments import Segment, Word
+from rescorer.conversation.timed_words import respaced
 from rescorer.conversation.who_and_when import Listing
 from rescorer.errors import InputError, examples
 from rescorer.formats.columns import Column, check_times, file_title, split_words
+from rescorer.formats.decodes.json_lists import json_line
 from rescorer.formats.decodes.json_shapes import Found, Search
 from rescorer.formats.decodes.records import RECOGNISED, Record, audio_name, field_of, id_of, own_id, segments_of
 from rescorer.formats.json_files import read_json_records
@@ -55,7 +58,7 @@ def read_json_segments(path: Path, data: bytes, text: bool, recognised: bool = F
     """With `recognised`, a field such as NeMo's `pred_text` is read in place of the reference beside it."""
     records = read_json_records(path, data)
     lists = find_lists(records)
-    is_whispers = len(records) == 1 and isinstance(records[0], dict) and isinstance(records[0].get("segments"), list)
+    is_whispers = segment_records(records) is not None
     if lists:
         records = [found.record or found.hypotheses[0] for found in lists]
     elif is_whispers:
@@ -115,9 +118,10 @@ def _words(table: _Records, path: Path, recognised: bool) -> tuple[Text, np.ndar
     rows, starts = [], []
     for row, record in enumerate(table.records):
         timed = _timed_words(record)
-        spellings = [_cell(word.get("word", word.get("text"))) or "" for word in timed]
+        spellings = list(map(_spelling, timed))
         rows.append(split_words(texts.cells[row] if texts else " ".join(spellings)))
-        starts += _starts(rows[-1], spellings, [word.get("start") for word in timed])
+        spans = respaced(rows[-1], spellings) or [None] * len(rows[-1])  # edited text gets no times
+        starts += [span and timed[span.start].get("start") for span in spans]
     words = Text.from_rows(rows)
     cells = _Records(
         [{"start": start} for start in starts], lambda at: table.place(int(words.offsets.searchsorted(at, "right")) - 1)
@@ -130,13 +134,48 @@ def _timed_words(record: Record) -> list[Record]:
     return words if isinstance(words, list) and all(isinstance(word, dict) for word in words) else []
 
 
-def _starts(words: list[str], spellings: list[str], starts: list[Any]) -> list[Any]:
-    """Whisper times "well" and "-known" apart, so words are matched by their letters. Edited text gets no times."""
-    letters = ["".join(split_words(spelling)) for spelling in spellings]
-    if "".join(letters) != "".join(words):
-        return [None] * len(words)
-    of_letter = [start for start, spelling in zip(starts, letters, strict=True) for _ in spelling]
-    return [of_letter[at] for at in np.cumsum([0, *map(len, words)])[:-1]]
+def timed_words(record: Record) -> list[Word]:
+    """The words of a segment or a hypothesis, if it lists them with times. Vosk calls them its `result`."""
+
+    def number(word: Record, *names: str) -> float | None:
+        try:
+            value = float(str(word.get(field_of(word, names) or "")).removesuffix("s"))  # Google writes "1.5s"
+        except ValueError:
+            return None
+        return value if 0 <= value < 1e9 else None
+
+    words = []
+    for word in _timed_words(record) or _timed_words({"words": record.get("result")}):
+        sure = number(word, "probability", "confidence", "conf")
+        times = number(word, "start", "starttime"), number(word, "end", "endtime")
+        words.append(Word(_spelling(word), *times, sure if sure is None or sure <= 1 else None))
+    return words if any(word.start is not None for word in words) else []
+
+
+def segment_records(records: list[Any]) -> list[Any] | None:
+    """The segments of a file that Whisper or WhisperX wrote."""
+    is_whispers = len(records) == 1 and isinstance(records[0], dict) and isinstance(records[0].get("segments"), list)
+    return records[0]["segments"] if is_whispers else None
+
+
+def seglst_text(segments: list[Segment]) -> str:
+    """A segment a line. What is not known is left out."""
+    lines = []
+    for segment in segments:
+        record: Record = {"session_id": segment.conversation, "speaker": segment.speaker, "segment_id": segment.key}
+        if segment.start is not None:
+            record |= {"start_time": segment.start, "end_time": segment.end}
+        record |= {"words": segment.text} | ({"act": segment.act} if segment.act else {})
+        if segment.start is not None:
+            record["word_times"] = [[word.start, word.end] for word in segment.words]
+        if any(word.confidence is not None for word in segment.words):
+            record["word_confidences"] = [word.confidence for word in segment.words]
+        lines.append(json_line(record).decode().rstrip("\n"))
+    return "[\n" + ",\n".join(lines) + "\n]\n"
+
+
+def _spelling(word: Record) -> str:
+    return _cell(word.get("word", word.get("text"))) or ""
 
 
 def _cell(value: Any) -> str | None:

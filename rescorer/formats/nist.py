@@ -9,6 +9,8 @@ import numpy as np
 from rescorer.conversation.corpus import Names
 from rescorer.conversation.diarisation import SpeakerTurns
 from rescorer.conversation.marks import is_unscored, plain_words
+from rescorer.conversation.punctuation import strip_punctuation
+from rescorer.conversation.segments import Segment
 from rescorer.conversation.timed_words import TimedWords
 from rescorer.conversation.who_and_when import Listing
 from rescorer.errors import InputError
@@ -129,6 +131,39 @@ def read_rttm(path: Path | str) -> SpeakerTurns:
     # A name with spaces runs on to the last two fields.
     names = [" ".join([fields[7], *fields[8:-2]]) for fields in lines.fields]
     return SpeakerTurns(str(path), lines.column(1).names(), Names.of(names), start, end)
+
+
+def stm_text(segments: list[Segment]) -> str:
+    rows = []
+    for segment in segments:
+        start, end = segment.start, segment.end
+        if start is None:
+            start, end = 0.0, segment.words[-1].end if segment.words else 0.0
+        label = "<> " * segment.text.startswith("<")  # or the first word would be read as one
+        words = " ".join(_field(word.text) for word in segment.words)
+        rows.append((segment, start, f"{_field(segment.speaker)} {start:.3f} {end:.3f} {label}{words}".rstrip()))
+    return _sorted_lines(rows)
+
+
+def ctm_text(segments: list[Segment]) -> str:
+    """Its words are spoken ones, so they lose the punctuation around them."""
+    rows = []
+    for segment in segments:
+        for text, start, end, confidence in segment.words:
+            if (spoken := strip_punctuation(text)) and start is not None and end is not None:
+                sure = "" if confidence is None else f" {confidence:.3f}"
+                rows.append((segment, start, f"{start:.3f} {end - start:.3f} {_field(spoken)}{sure}"))
+    return _sorted_lines(rows)
+
+
+def _sorted_lines(rows: list[tuple[Segment, float, str]]) -> str:
+    """sclite needs them in order of file, channel and time."""
+    keyed = [(_field(segment.file), _field(segment.channel), start, rest) for segment, start, rest in rows]
+    return "".join(f"{file} {channel} {rest}\n" for file, channel, _, rest in sorted(keyed, key=lambda row: row[:3]))
+
+
+def _field(text: str) -> str:
+    return "_".join(text.split()).replace(";", "\\;") or "_"
 
 
 def _untagged(word: str) -> str:

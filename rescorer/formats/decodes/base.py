@@ -26,7 +26,8 @@ SPECIFIER = re.compile(r"(?:[a-z]+,)*(?:ark|scp)(?:,[a-z]+)*:")
 BEST = "best.txt"
 # What a file's suffix promises. No decode has one of the last forms.
 _FORMS = {".json": "JSON", ".jsonl": "JSON", ".csv": "a table", ".tsv": "a table", ".slf": "SLF", ".ark": "an archive"}
-_NEVER_DECODES = (".srt", ".vtt", ".stm", ".ctm", ".trn", ".html", ".htm", ".xlsx", ".docx", ".pdf")
+_TRANSCRIPTS = (".srt", ".vtt", ".stm", ".ctm")
+_NEVER_DECODES = (*_TRANSCRIPTS, ".trn", ".html", ".htm", ".xlsx", ".docx", ".pdf")
 
 
 def _left_by_the_script(directory: Path) -> list[Path]:
@@ -148,6 +149,11 @@ class Decode(ABC):
         """Refuse an output of the wrong form, or one that would replace the decode, `inputs` or another's files."""
         spared, paths = [*self.inputs, *inputs], self.output_paths(out)
         if self.is_directory:
+            if form_suffix(out) in _TRANSCRIPTS and not Path(out).is_dir():
+                raise InputError(
+                    f"{out}: the output has the form of the input, {self.name}; name a directory, "
+                    "or run `rescorer transcript`"
+                )
             names = [str(path.relative_to(self.name)) for path in self.inputs if Path(self.name) in path.parents]
             RESCORED_DIRECTORY.check(out, spared, [name for name in names if Path(self.name, name).is_file()])
             return
@@ -159,6 +165,8 @@ class Decode(ABC):
                 raise InputError(
                     f"{path}: the output has the form of the input, {self.name}, and is no {suffix} file; "
                     f"use a name like {path.name.partition('.')[0]}{form_suffix(self.name)}"
+                    + ", or run `rescorer transcript`"
+                    * (suffix in _TRANSCRIPTS)
                 )
             RESCORED_FILE.check(path, spared)
 

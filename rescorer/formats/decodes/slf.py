@@ -43,11 +43,34 @@ class _Lattice:
     acoustic: np.ndarray
     scores: LinkScores
 
+    def arc_times(self) -> np.ndarray:
+        """A word ends at its node in HTK's lattices, and starts there in pocketsphinx's."""
+        nodes, links = self.slf.nodes, len(self.slf.links)
+        try:
+            time = np.array([number(node, "t", 0) if "t" in node else np.nan for node in nodes] + [0.0])
+        except ValueError as error:
+            raise InputError(f"{self.path}: in the lattice of {self.key}, {error}; mend it") from None
+        if not np.nan_to_num(time).any():
+            return np.full((2, len(self.label)), np.nan)
+        opening = self.target[links : links + 1]
+        if links and "p" in self.slf.links[0] and nodes[opening[0]].get("W") == "!SENT_START" and not time[opening]:
+            onward = time.copy()
+            np.fmax.at(onward, self.source[:links], time[self.target[:links]])
+            times = np.stack([time[self.target], onward[self.target]])
+        else:
+            times = np.stack([time[self.source], time[self.target]])
+        return np.where(self.label == END, np.nan, times)
+
 
 @dataclass
 class SlfBatch(Batch):
     sources: list[_Lattice]
     arc: np.ndarray  # for each arc, its index within its source
+
+    def arc_times(self) -> np.ndarray:
+        """[start or end, arc] in seconds."""
+        arcs = np.split(self.arc, self.lattices.arc_offsets[1:-1])
+        return np.concatenate([one.arc_times()[:, own] for one, own in zip(self.sources, arcs, strict=True)], axis=1)
 
 
 class SlfLattices(Decode):

@@ -2,20 +2,22 @@
 
 import math
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 
+from rescorer.conversation.segments import Word
 from rescorer.errors import InputError
 from rescorer.formats.columns import split_words
-from rescorer.formats.decodes.base import file_id
+from rescorer.formats.decodes.base import NON_WORDS, file_id
 from rescorer.formats.decodes.lists import ListDecode, Lists, NewCosts
 from rescorer.formats.decodes.numbers import match_lines, read_numbers, replace_numbers
 from rescorer.formats.decodes.score_units import Totals
 from rescorer.formats.fields import Spans
-from rescorer.formats.files import create, read_bytes, to_text
+from rescorer.formats.files import create, read_bytes, to_bytes, to_text
 from rescorer.text import Text, offsets_of
 
 LOG10 = math.log(10)
@@ -52,6 +54,14 @@ class SrilmLists(ListDecode[list[_File]]):
                 keys, text, Totals.of(-np.concatenate(graph), text, first, None, "sums"), list(files)
             )
         return Lists(keys, first, text, np.concatenate(graph), np.concatenate(acoustic), list(files))
+
+    def timed_hypotheses(self) -> Iterator[list[list[Word]]]:
+        """For each list. Only NBestList2.0 has any."""
+        for file in self._lists(1).source:
+            lines = file.lines.strings() if b"NBestList2.0" in file.header else []
+            units = (_word_units(to_bytes(line.partition(")")[2])) for line in lines)
+            timed = ([Word(to_text(unit[1]), float(unit[2]), float(unit[3])) for unit in row] for row in units)
+            yield [[word for word in row if word.text not in NON_WORDS] for row in timed]
 
     def _save(self, out: str, part: int, lists: Lists[list[_File]], new: NewCosts) -> None:
         ranking = new.ranking
