@@ -13,7 +13,20 @@ import click
 from rescorer.errors import InputError, examples
 
 # Each is the function of the same name in the module of the same name.
-COMMANDS = ("demo", "train", "tune", "rescore", "transcript", "ppl", "wer", "acts", "influence", "report", "check")
+COMMANDS = (
+    "demo",
+    "train",
+    "tune",
+    "rescore",
+    "transcript",
+    "stream",
+    "ppl",
+    "wer",
+    "acts",
+    "influence",
+    "report",
+    "check",
+)
 
 
 class Commands(click.Group):

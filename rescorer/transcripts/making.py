@@ -79,9 +79,9 @@ def transcript(
         if isinstance(given, Decode):
             passes = Passes(model if isinstance(model, Model) else load_model(model), corpus, given, old_lm, options)
             heard = hearing.rescored(passes, frame_shift or frame_shift_of(given))
-        elif options.terms:
+        elif options.terms or options.pretrained_lm:
             raise InputError(
-                f"{given}: has one hypothesis for each utterance, so hotwords or a further LM have nothing to choose "
+                f"{given}: has one hypothesis for each utterance, so hotwords and further LMs have nothing to choose "
                 "from; give n-best lists or lattices"
             )
         else:
