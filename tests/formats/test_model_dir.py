@@ -2,6 +2,7 @@ import json
 import random
 import shutil
 import tarfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 
 import rescorer
 from rescorer import InputError
+from rescorer.lm.config import CONTEXTS
 from rescorer.lm.vocabulary import Vocabulary
 from rescorer.queries import UNKNOWN
 from tests import talk
@@ -35,13 +37,21 @@ def format1(tmp_path_factory):
     return folder
 
 
+def with_released_weights(model):
+    """Its tuned weights or else that release's defaults, and like that release no bounds."""
+    config = model.mixture.config
+    base, is_full = 0.05 if config.caches else 0.15, config.kind == "full"
+    defaults = talk.weights(base=base, conversation=0.5, penalty=-0.4 * is_full - 4 * base, floor=0.5 * is_full)
+    return replace(model, tuned={c: replace(model.tuned.get(c, defaults), bounded=False) for c in CONTEXTS})
+
+
 @pytest.mark.parametrize("name", ["full", "i3", "labels", "pieces", "predicted"])
 def test_released_models_open_whole_and_survive_saving(format1, name, tmp_path, monkeypatch):
     tokens = Vocabulary.tokens  # those scores are from before the caches told unknown words apart
     monkeypatch.setattr(Vocabulary, "tokens", lambda v, word: [t if t < v.size else UNKNOWN for t in tokens(v, word)])
     model = rescorer.load_model(format1 / name)
     expected = json.loads((format1 / "scores.json").read_text())[name]
-    assert scores(model, tmp_path) == pytest.approx(expected, rel=1e-3, abs=0.02)
+    assert scores(with_released_weights(model), tmp_path) == pytest.approx(expected, rel=1e-3, abs=0.02)
     rescorer.save_model(model, tmp_path / "copy")
     assert scores(rescorer.load_model(tmp_path / "copy"), tmp_path) == scores(model, tmp_path)
 

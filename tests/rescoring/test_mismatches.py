@@ -7,8 +7,6 @@ import pytest
 
 import rescorer
 from rescorer import Corpus, Options
-from rescorer.model.weights import INTERPOLATION, Calibration
-from rescorer.rescoring.defaults import default_weights
 from tests import talk
 
 ROWS = talk.utterances(15, 4, 100)
@@ -51,11 +49,9 @@ def test_interpolation_damps_the_reward_for_a_word_that_our_text_spells_otherwis
     none, whole = errors(model, ROWS, tmp_path)
     assert whole <= min(none, INPUT_ERRORS)
 
-    defaults = default_weights(model, False, Calibration(0.1))
-    unguarded = talk.with_weights(model, replace(defaults, terms=defaults.terms | {INTERPOLATION: 0}))
-    errors(unguarded, ROWS, tmp_path / "unguarded")
-    said = sum(row.words.count("so") for row in ROWS)
-    with_floor, without = (
-        (folder / "whole" / "best.txt").read_text().split().count("so") for folder in (tmp_path, tmp_path / "unguarded")
-    )
-    assert with_floor - said < 0.8 * (without - said)
+    def surplus(interpolation):
+        weights = talk.weights(base=0.05, conversation=0.5, floor=interpolation)
+        errors(talk.with_weights(model, weights), ROWS, folder := tmp_path / str(interpolation))
+        return (folder / "whole/best.txt").read_text().split().count("so") - sum(row.words.count("so") for row in ROWS)
+
+    assert surplus(0.5) < 0.8 * surplus(0)
