@@ -35,11 +35,15 @@ def bounds(
             scoring.queries.utterance[scoring.queries.history[ends]],
             scoring.per_arc(scoring.spoken_length),
         )
-        length, before, after = map(scoring.path_costs, (lengths, scoring.input_cost, total + added[REPEATS]))
+        # A loop does not make up a hypothesis's length, or a few cheap words said over and over would beat a sentence.
+        said_once = lengths - refund_repeats(expansion, word_ids, -lengths, LEAST_REPEAT[1])
+        before, after = map(scoring.path_costs, (scoring.input_cost, total + added[REPEATS]))
+        held = [
+            hold_odd_lengths(owner, scoring.path_costs(each), USUAL_LENGTHS, before, per_nat, after)
+            for each in (lengths, said_once)
+        ]
         added[ODD_LENGTH] = np.zeros(len(total))
-        added[ODD_LENGTH][expansion.query_arc[ends]] = hold_odd_lengths(
-            owner, length, USUAL_LENGTHS, before, per_nat, after
-        )
+        added[ODD_LENGTH][expansion.query_arc[ends]] = np.maximum(*held)
     is_scored = expansion.is_scored
     if not scoring.old_lm and scoring.lacks.any():  # a word that the old LM knows is no sign of another language
         is_scored = is_scored & ~_is_foreign(scoring).repeat(np.diff(lattices.arc_offsets))
