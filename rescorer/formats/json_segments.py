@@ -145,7 +145,7 @@ def timed_words(record: Record) -> list[Word]:
         return value if 0 <= value < 1e9 else None
 
     words = []
-    for word in _timed_words(record) or _timed_words({"words": record.get("result")}):
+    for word in _timed_words(record) or _timed_words({"words": record.get("result")}) or _parallel_words(record):
         sure = number(word, "probability", "confidence", "conf")
         times = number(word, "start", "starttime"), number(word, "end", "endtime")
         words.append(Word(_spelling(word), *times, sure if sure is None or sure <= 1 else None))
@@ -172,6 +172,16 @@ def seglst_text(segments: list[Segment]) -> str:
             record["word_confidences"] = [word.confidence for word in segment.words]
         lines.append(json_line(record).decode().rstrip("\n"))
     return "[\n" + ",\n".join(lines) + "\n]\n"
+
+
+def _parallel_words(record: Record) -> list[Record]:
+    """As `seglst_text` writes them. There are none once words were added or taken out."""
+    try:
+        texts = split_words(record["words"])
+        rows = zip(texts, record["word_times"], record.get("word_confidences", [None] * len(texts)), strict=True)
+        return [{"word": text, "start": start, "end": end, "confidence": sure} for text, (start, end), sure in rows]
+    except (KeyError, AttributeError, TypeError, ValueError):
+        return []
 
 
 def _spelling(word: Record) -> str:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import replace
+from mimetypes import guess_type
 from pathlib import Path
 
 import numpy as np
@@ -18,9 +19,11 @@ from rescorer.conversation.segments import Segment
 from rescorer.conversation.who_and_when import Listing, arrange
 from rescorer.errors import InputError, examples
 from rescorer.formats.columns import read_plain
-from rescorer.formats.corpora import read_corpus, read_listing, read_user_map
+from rescorer.formats.corpora import HEAD, format_of, read_corpus, read_listing, read_user_map
 from rescorer.formats.decodes import Decode, open_decode
+from rescorer.formats.decodes.base import BEST
 from rescorer.formats.decodes.json_lists import JsonLists
+from rescorer.formats.files import open_bytes
 from rescorer.formats.model_dir import load_model
 from rescorer.formats.nist import read_rttm
 from rescorer.formats.outputs import form_suffix
@@ -96,7 +99,14 @@ def transcript(
 
 def is_written(source: Path | str) -> bool:
     """Whether it holds chosen hypotheses only: Whisper's segments, any corpus, or a rescored directory's best.txt."""
-    return (Path(source).is_file() or Path(source).is_dir()) and Hypotheses(source)._corpus_path() is not None
+    path = Path(source)
+    if path.is_file() and (guess_type(path)[0] or "").startswith(("audio/", "video/")):
+        raise InputError(f"{path}: is a recording; give a recogniser's output, or run recipes/whisper/run.py on it")
+    if path.is_file() and path.name not in ("text", BEST):
+        with open_bytes(path) as file:
+            if format_of(path, file.read(HEAD + 1)) == "text":  # anything passes for Kaldi's text, a broken decode too
+                return False
+    return (path.is_file() or path.is_dir()) and Hypotheses(source)._corpus_path() is not None
 
 
 def _own_listing(decode: Decode) -> Listing:

@@ -206,3 +206,17 @@ def test_rescore_points_to_transcript(lists, tmp_path):
     for source in (lists(*MEETING), tmp_path / "decode"):
         with pytest.raises(InputError, match="rescorer transcript"):
             main("rescore", "english", tmp_path / "lists.jsonl", source, tmp_path / "out.srt")
+
+
+def test_our_seglst_converts_to_what_the_decode_gives(english, lists, tmp_path):
+    direct = transcript(lists(*MEETING), tmp_path / "out.json", english)
+    assert transcript(tmp_path / "out.json") == direct
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [("call.wav", b"RIFF\0\0WAVE", "is a recording"), ("notes", "some words\n", "does not begin like")],
+)
+def test_what_is_no_recognisers_output_is_refused(name, content, message, tmp_path):
+    with pytest.raises(InputError, match=message):
+        transcript(put(tmp_path / name, content), tmp_path / "out.txt")
