@@ -6,6 +6,7 @@ import numpy as np
 import rescorer
 from accuracy_checks.ablation import ablate
 from accuracy_checks.bench import Bench, wer
+from accuracy_checks.confidence import confidence_figures
 from accuracy_checks.mismatches import COLUMNS, MISMATCHES, Trial, is_safe, measure
 from accuracy_checks.table import ROWS, Table
 from rescorer.metrics.bootstrap import paired_bootstrap
@@ -71,3 +72,14 @@ def ablation(bench: Bench, model: Path) -> None:
         interval = f"{test.interval.low:+.2f} to {test.interval.high:+.2f}"
         cells = variant, f"{wer(counts):.2f}", f"{test.difference:+.2f}", interval, f"{test.p_value:.3f}"
         click.echo(f"| {' | '.join(cells)} | {f'{perplexity:.1f}' if perplexity else ''} |")
+
+
+@accuracy.command()
+@click.argument("model", type=DIRECTORY)
+@click.option("--split", type=click.Choice(["dev", "eval"]), default="eval")
+@click.pass_obj
+def confidence(bench: Bench, model: Path, split: str) -> None:
+    """Print the normalised cross entropy of word confidences, beside Kaldi's. MODEL is tuned on AMI. Needs sclite."""
+    click.echo("| confidences | NCE |")
+    for name, nce in confidence_figures(bench, rescorer.load_model(model), bench.folder / "whisper", split).items():
+        click.echo(f"| {name} | {nce:.3f} |")
