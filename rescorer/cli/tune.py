@@ -52,6 +52,7 @@ def tune(
             reading.acoustic_scale,
             seed=seed,
             terms=reading.terms,
+            pretrained_lm=reading.pretrained_lm,
         )
     save_model(tuned, out or model)
     name = rules.rate_name

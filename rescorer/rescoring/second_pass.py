@@ -34,7 +34,7 @@ from rescorer.text import Text, offsets_of
 
 BEAM, MOST_RIVALS = 4.0, 12  # nats behind the best, and hypotheses of an utterance that differ as spoken
 _MOST_PATHS = 200  # of a lattice, that are looked at to find those
-_NEVER = 1e6
+OUT_OF_REACH = 1000.0  # nats
 TERMS = (PRETRAINED_LM, BASE_LM, CONVERSATION, SPOKEN_LENGTH)  # the last three make room for the first
 
 Openings = Iterable[tuple[int, Tokens]]  # utterances of a batch and their prompts, best in the order spoken
@@ -75,7 +75,7 @@ class SecondPass:
 
     def rivals(self, weights: Weights, result: Result, symbols: list[str], openings: Openings) -> Rivals:
         scoring, lattices = result.scoring, result.rescored.lattices
-        cost = result.rescored.totals / weights.per_nat(lattices) + _NEVER * ~scoring.expansion.is_scored
+        cost = result.rescored.totals / weights.per_nat(lattices) + OUT_OF_REACH * ~scoring.expansion.is_scored
         found = [_distinct(result, symbols, paths) for paths in covering_paths(lattices, cost, BEAM)]
         asked = {
             utterance: Contest(prompt, [said(self.lm, text) for text in found[utterance].texts])

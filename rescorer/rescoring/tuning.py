@@ -22,16 +22,19 @@ from rescorer.ngram.backoff import BackoffLM
 from rescorer.progress import progress
 from rescorer.queries import Queries
 from rescorer.rescoring.calibration import calibrate, clearly_fewer
-from rescorer.rescoring.conversations import Conversations, States, gather
+from rescorer.rescoring.conversations import Conversations, Counts, States, gather
 from rescorer.rescoring.defaults import default_weights
 from rescorer.rescoring.mwer import Fit, Learner, Minibatch
 from rescorer.rescoring.options import RescoreOptions
 from rescorer.rescoring.passes import prepare
 from rescorer.rescoring.references import ArcRisks, References
 from rescorer.rescoring.rescorer import Rescorer
+from rescorer.rescoring.second_pass import Rivals, SecondPass, first_pass_text, weigh
+from rescorer.rescoring.second_pass_tuning import fit_second_pass, rival_minibatches, starting_weights
 from rescorer.rescoring.spool import Spool
 from rescorer.rescoring.term_matrix import TermMatrix
 from rescorer.terms.base import Term
+from rescorer.terms.pretrained import PretrainedLm
 from rescorer.terms.tokenising import TokenisedLattices
 from rescorer.text import Text
 
@@ -69,9 +72,13 @@ def tune(
     word_weights: bool = True,
     seed: int = 0,
     terms: Sequence[Term] = (),
+    pretrained_lm: PretrainedLm | None = None,
 ) -> tuple[Model, list[Tuned]]:
-    """`corpus` has the references. An `acoustic_scale` is held fixed. `terms` are tuned beside the model's own."""
-    options = RescoreOptions(acoustic_scale=acoustic_scale, terms=tuple(terms))
+    """`corpus` has the references. An `acoustic_scale` is held fixed. `terms` are tuned beside the model's own.
+
+    The model's own weights are the same with a `pretrained_lm` as without, so they serve where that is left out.
+    """
+    options = RescoreOptions(acoustic_scale=acoustic_scale, terms=tuple(terms), pretrained_lm=pretrained_lm)
     tuner, results = _Tuner(model, corpus, decode, old_lm, rules or ScoringRules(), options), []
     for context in progress(contexts, "tuning"):
         model, result = tuner.tune(model, context, word_weights, np.random.default_rng(seed))
@@ -99,6 +106,7 @@ class _Tuner:
         options: RescoreOptions,
     ) -> None:  # fmt: skip
         self.old_lm, self.options, self.extra_names = old_lm, options, decode.extra_names
+        self.second = options.pretrained_lm and SecondPass(options.pretrained_lm)
         self.conversations, self.kind = Conversations(model, corpus), prepare(model, corpus, decode, options).kind
         usual_scale = self.kind.acoustic_scale
         self.calibration = Calibration(usual_scale, scale=self.kind.scale)
@@ -129,9 +137,7 @@ class _Tuner:
         best_scale = self.calibration.acoustic_scale
         self.output_scale = usual_scale if usual_scale / 3 < best_scale < 3 * usual_scale else best_scale
         rescorer = self._rescorer(model, "none")
-        self.counts = gather(
-            self.conversations.split(batch.rows, rescorer.first_pass(batch.tokenised)) for batch in self.batches
-        )
+        self.counts = gather(self._first_pass(rescorer, batch) for batch in self.batches)
         self.fold = self._folds()
         self.before = self.references.errors(self.rows, self._input_best())
 
@@ -161,12 +167,36 @@ class _Tuner:
         if fit:
             weights = matrix.weights(fit, self.output_scale if self.has_acoustic_costs else None)
             after = self._errors(Rescorer(model, self.old_lm, rescorer.options, weights, self.extra_names), states)
+        if self.second:
+            rescorer = Rescorer(model, self.old_lm, rescorer.options, weights, self.extra_names)
+            weights, after, also_saved = self._tune_second_pass(self.second, rescorer, states)
+            saved += also_saved
         weights = replace(weights, terms=dict.fromkeys(matrix.plain_names, 0.0) | weights.terms, tuned_on=self.kind)
         if not self.has_acoustic_costs:
             weights = replace(weights, acoustic_scale=0.0)
         expected = 100 * (self.before.errors - saved) / max(self.before.words, 1)
         result = Tuned(context, chosen, self.before, after, expected)
         return replace(model, tuned=model.tuned | {context: weights}), result
+
+    def _tune_second_pass(
+        self, second: SecondPass, rescorer: Rescorer, states: States
+    ) -> tuple[Weights, ErrorCounts, float]:
+        """The rescorer's weights with those of this pass, their errors, and the errors saved when cross-validated."""
+        weights, found = rescorer.weights, []
+        with Spool.file() as file:
+            minibatches = Spool[Minibatch](file)
+            for batch, risks in zip(self.batches, self.risks, strict=True):
+                result = rescorer.rescore(batch.tokenised, states.placed(batch.rows))
+                found.append(second.rivals(weights, result, batch.symbols, states.openings(batch.rows, second.lm)))
+                for minibatch in rival_minibatches(weights, result, found[-1], risks, self.fold[batch.rows]):
+                    minibatches.append(minibatch)
+            fitted, saved = fit_second_pass(minibatches, starting_weights(weights, result))
+        rescorer.weights = replace(weights, second_pass=fitted)
+        return rescorer.weights, self._errors(rescorer, states, found), saved
+
+    def _first_pass(self, rescorer: Rescorer, batch: _Batch) -> list[tuple[int, Counts]]:
+        text = first_pass_text(rescorer, batch.tokenised, batch.symbols) if self.second else []
+        return self.conversations.split(batch.rows, rescorer.first_pass(batch.tokenised), text)
 
     def _input_best(self) -> list[str]:
         costs = (batch.tokenised.costs(self.calibration) for batch in self.batches)
@@ -200,10 +230,11 @@ class _Tuner:
             queries = Queries.of_sentences(said.ids, said.offsets, model.mixture.end)
             yield Example(self.conversations.timeline(conversation, parts), now[::step], queries)
 
-    def _errors(self, rescorer: Rescorer, states: States) -> ErrorCounts:
+    def _errors(self, rescorer: Rescorer, states: States, rivals: Sequence[Rivals] = ()) -> ErrorCounts:
         """Of a real run, bounds and all."""
         best: list[str] = []
-        for batch in self.batches:
-            rescored = rescorer.rescore(batch.tokenised, states.placed(batch.rows)).rescored
+        for number, batch in enumerate(self.batches):
+            result = rescorer.rescore(batch.tokenised, states.placed(batch.rows))
+            rescored = (weigh(rescorer.weights, result, rivals[number]) if rivals else result).rescored
             best += best_sentences(rescored.lattices, rescored.totals, batch.symbols)
         return self.references.errors(self.rows, best)
