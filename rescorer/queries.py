@@ -68,6 +68,12 @@ class Queries:
         _recent(self.parent, self.last, words)
         return words
 
+    def history_hashes(self) -> np.ndarray:
+        """Alike for the histories of one utterance that have the same words."""
+        hashes = np.empty(len(self.parent), np.int64)
+        _hash_histories(self.parent, self.last, hashes)
+        return hashes
+
     def under(self, lm: BackoffLM) -> tuple[np.ndarray, np.ndarray]:
         """The LM's state for each history, and its cost for each query."""
         state, cost = lm.walk(self.parent, self.last)
@@ -120,6 +126,13 @@ def _recent(parent: np.ndarray, last: np.ndarray, words: np.ndarray) -> None:
         words[node, 0] = last[node]
         for back in range(1, words.shape[1]):
             words[node, back] = START if parent[node] < 0 else words[parent[node], back - 1]
+
+
+@kernel
+def _hash_histories(parent: np.ndarray, last: np.ndarray, hashes: np.ndarray) -> None:
+    for node in range(len(parent)):
+        before = hashes[parent[node]] if parent[node] >= 0 else node << 32
+        hashes[node] = ((before ^ (before >> 29)) + last[node] + 8) * 0x2545F4914F6CDD1D
 
 
 @kernel

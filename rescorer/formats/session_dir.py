@@ -59,8 +59,8 @@ def load_session(path: Path, model: Model) -> SavedSession:
             return SavedSession(state, speakers)
         acoustic_scale, scale, *flags = settings["input"]
         require(0 < acoustic_scale < 1e30 and 0 < scale < 1e30, "scales")
-        has_acoustic, has_lm, ranks_only, is_foreign, is_sure = map(bool, flags)
-        kind = InputKind(acoustic_scale, scale, has_acoustic, has_lm, ranks_only)
+        has_acoustic, has_lm, ranks_only, is_punctuated, is_foreign, is_sure = map(bool, flags)
+        kind = InputKind(acoustic_scale, scale, has_acoustic, has_lm, ranks_only, is_punctuated)
         return SavedSession(state, speakers, kind, is_foreign, is_sure)
 
 

@@ -49,12 +49,13 @@ def keep_behind(lattices: Lattices, is_scored: np.ndarray, cost: np.ndarray, def
 
 
 def hold_odd_lengths(
-    owner: np.ndarray, length: np.ndarray, tolerance: float, before: np.ndarray, unit: float, after: np.ndarray
-) -> np.ndarray:
+    owner: np.ndarray, length: np.ndarray, tolerance: float, before: np.ndarray, unit: float, after: np.ndarray,
+    is_cut_off: np.ndarray | bool = False,
+) -> np.ndarray:  # fmt: skip
     """What each hypothesis must cost more, so that one of an odd length gains nothing on the best of a usual length.
 
     `owner` is each one's list, rising. The usual length is the median under the posteriors of the costs `before`, which
-    are in nats. A nat is `unit` of the costs `after`.
+    are in nats. A nat is `unit` of the costs `after`. One that `is_cut_off` counts as odd, unless all others are.
     """
     starts = np.flatnonzero(np.diff(owner, prepend=-1))
     sizes = np.diff(starts, append=len(owner))
@@ -66,6 +67,7 @@ def hold_odd_lengths(
     passed = (posterior / of_list(np.add, posterior))[order].cumsum()  # each list adds 1
     median = length[order[passed.searchsorted(np.arange(len(starts)) + 0.5)]].repeat(sizes)
     is_odd = np.abs(length - median) > tolerance
+    is_odd |= is_cut_off & of_list(np.logical_or, ~(is_odd | is_cut_off))
     best_before, best_after = (of_list(np.minimum, np.where(is_odd, np.inf, cost)) for cost in (before, after))
     return is_odd * np.maximum(best_after + unit * (before - best_before) - after, 0)
 

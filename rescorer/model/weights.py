@@ -41,6 +41,7 @@ class InputKind(NamedTuple):
     has_acoustic: bool = True  # apart from the graph costs
     has_lm: bool = True
     ranks_only: bool = False
+    is_punctuated: bool = False  # as by an end-to-end recogniser
 
 
 @dataclass(frozen=True)

@@ -39,7 +39,7 @@ def bounds(
         said_once = lengths - refund_repeats(expansion, word_ids, -lengths, LEAST_REPEAT[1])
         before, after = map(scoring.path_costs, (scoring.input_cost, total + added[REPEATS]))
         held = [
-            hold_odd_lengths(owner, scoring.path_costs(each), USUAL_LENGTHS, before, per_nat, after)
+            hold_odd_lengths(owner, scoring.path_costs(each), USUAL_LENGTHS, before, per_nat, after, scoring.is_cut_off)
             for each in (lengths, said_once)
         ]
         added[ODD_LENGTH] = np.zeros(len(total))

@@ -64,7 +64,8 @@ def default_weights(model: Model, has_old_lm: bool, kind: InputKind, first_pass:
         in_nats |= {BASE_LM: 0.8, CONVERSATION: 0.8, SPOKEN_LENGTH: -2.5}
     else:  # the recogniser has some LM of its own, which the base LM mostly repeats
         base, conversation = (0.31, 0.6) if is_full else (0.2, 0.5)
-        in_nats |= {BASE_LM: base, CONVERSATION: conversation, SPOKEN_LENGTH: -3.3 * base, POOLING: 1.0}
+        base, conversation = (0.5, 0.7) if is_full and kind.is_punctuated else (base, conversation)  # but no n-gram
+        in_nats |= {BASE_LM: base, CONVERSATION: conversation, SPOKEN_LENGTH: -0.2 - 2.65 * base, POOLING: 1.0}
     # Graph costs that are about right as nats hold the old LM at a weight of 1; others have been scaled.
     unit = 1.0 if 1 / 3 < first_pass.scale < 3 else 1 / first_pass.scale
     terms = {name: unit * weight for name, weight in in_nats.items()}

@@ -17,13 +17,14 @@ LEAST_POSTERIOR = 0.03  # of a token that enters the caches
 BASE_WEIGHT, USUAL_COST = 0.3, 4.5  # the base LM's say in the posteriors, and a usual word's cost under it
 RARE_WEIGHT, RARE_COST = 0.8, 9.0  # and its unigram's further say, for what a word costs beyond this
 BACKCHANNEL_WORDS = 2
+CUT_OFF_COST = 20.0  # or the base LM would give such a hypothesis the posterior of the words that it lacks
 
 
 def expected_counts(model: Model, tokenised: TokenisedLattices, weights: Weights) -> ExpectedCounts:
     """Under the input's own scores.
 
-    With bounded weights, the recogniser's habits are not counted, or the caches would reward them wherever they occur. A
-    word is evidence only where the recogniser prefers it by more than the base LM doubts it, so its own spelling of a
+    With bounded weights, the recogniser's habits are not counted, or the caches would reward them wherever they occur.
+    A word is evidence only where the recogniser prefers it by more than the base LM doubts it, so its own spelling of a
     common word is not. Nor are loops, and rare words that are said as backchannels. An old LM that is known
     guards against the first of these, by interpolation.
     """
@@ -37,6 +38,7 @@ def expected_counts(model: Model, tokenised: TokenisedLattices, weights: Weights
     if bounded and not weights.uses(OLD_LM):
         base_cost = scoring.per_query(tokens.under(base)[1]) - USUAL_COST * scoring.spoken_length
         cost = cost + scoring.per_arc(BASE_WEIGHT * base_cost + RARE_WEIGHT * rarity)
+        cost[expansion.query_arc[scoring.ends[scoring.is_cut_off]]] += CUT_OFF_COST
     posterior = posteriors(lattices, cost)[expansion.query_arc]
     best = best_words(lattices, cost, tokenised.word[expansion.origin], tokenised.words)
     if bounded:

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from rescorer.conversation.punctuation import ends_in_punctuation
 from rescorer.formats.decodes import Decode
-from rescorer.lattice.lattices import Lattices
+from rescorer.lattice.lattices import EPSILON, Lattices
 from rescorer.lattice.paths import best_words, prefix_costs, reduced_costs
 from rescorer.model.model import Model
 from rescorer.model.weights import InputKind
@@ -20,6 +21,7 @@ _ENOUGH_UTTERANCES, _ENOUGH_ARCS = 30, 200
 # The best hypothesis's lead times its number of words: usually, and the range in which scores are taken to be nats.
 # The recognisers that were measured lie between 2.7 and 8.4.
 _USUAL_LEAD, _LEADS_IN_NATS = 4.5, (1.0, 30.0)
+_PUNCTUATED_SHARE = 0.04  # of the words
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ def survey(model: Model, decode: Decode, acoustic_scale: float | None) -> Survey
         notes.append(f"its scores are read as nats after multiplying them by {to_nats:.2g}")
     else:
         to_nats = 1.0
-    kind = InputKind(scale, to_nats, has_acoustic, has_lm, decode.score_unit == "ranks")
+    kind = InputKind(scale, to_nats, has_acoustic, has_lm, decode.score_unit == "ranks", _is_punctuated(sample))
     return Survey(kind, tuple(notes), _is_foreign(model, sample, scale))
 
 
@@ -106,6 +108,15 @@ def _to_nats(sample: list[Lattices], acoustic_scale: float) -> float:
         return 1.0
     usual, (low, high) = float(np.median(found)), _LEADS_IN_NATS
     return 1.0 if low <= usual <= high or usual < 1e-4 else float(f"{_USUAL_LEAD / usual:.2g}")
+
+
+def _is_punctuated(sample: list[TokenisedLattices]) -> bool:
+    marks = arcs = 0
+    for each in sample:
+        words = each.word[each.word > EPSILON]
+        has_mark = np.array([ends_in_punctuation(word) and "_" not in word for word in each.words])
+        marks, arcs = marks + int(has_mark[words].sum()), arcs + len(words)
+    return marks > _PUNCTUATED_SHARE * arcs
 
 
 def _is_foreign(model: Model, sample: list[TokenisedLattices], acoustic_scale: float) -> bool:

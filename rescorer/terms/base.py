@@ -87,12 +87,38 @@ class Scoring:
     @cached_property
     def ends(self) -> np.ndarray:
         """The END queries of the lattices that are trees, as lists are. Each stands for one hypothesis."""
-        ends = np.flatnonzero(self.queries.word == END)
-        return ends[self.expansion.is_tree[self.queries.utterance[self.queries.history[ends]]]]
+        return np.flatnonzero(self._is_in_tree & (self.queries.word == END))
+
+    @cached_property
+    def _is_in_tree(self) -> np.ndarray:
+        return self.expansion.is_tree.repeat(np.diff(self.queries.first_query))
 
     def path_costs(self, per_arc: np.ndarray) -> np.ndarray:
         """Their sum along each hypothesis of `ends`."""
         return prefix_costs(self.expansion.lattices, per_arc)[self.expansion.query_arc[self.ends]]
+
+    @cached_property
+    def said(self) -> np.ndarray:
+        """For each hypothesis of `ends`: a hash of its utterance and its words as they are spoken."""
+        return self._said_before[self.ends]
+
+    @cached_property
+    def is_cut_off(self) -> np.ndarray:
+        """For each hypothesis of `ends`: whether the input prefers one that has the same words and then more."""
+        expansion, said = self.expansion, self._said_before
+        behind = prefix_costs(expansion.lattices, expansion.reduced_cost[expansion.origin])[expansion.query_arc]
+        goes_on = np.flatnonzero(self._is_in_tree & (self.queries.word != END))
+        goes_on = goes_on[np.isin(said[goes_on], self.said)]
+        kinds, kind = np.unique(self.said, return_inverse=True)
+        ended, longer = np.full((2, len(kinds)), np.inf)
+        np.minimum.at(ended, kind, behind[self.ends])
+        np.minimum.at(longer, kinds.searchsorted(said[goes_on]), behind[goes_on])
+        return (longer < ended)[kind]
+
+    @cached_property
+    def _said_before(self) -> np.ndarray:
+        first_tokens = self.token_query.searchsorted(np.arange(len(self.queries.word)))
+        return self.tokens.history_hashes()[self.tokens.history[first_tokens]]
 
     @cached_property
     def lacks(self) -> np.ndarray:

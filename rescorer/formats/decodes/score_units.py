@@ -14,6 +14,7 @@ from rescorer.errors import InputError
 from rescorer.text import Text
 
 UNITS = ("auto", "sums", "means", "probabilities", "ranks")
+_LEADING = 5
 _ENOUGH_PAIRS = 5000  # of neighbouring hypotheses, to know the unit without reading on
 _TIE = 1e-6  # nats by which a hypothesis stays behind the one before it
 # pocketsphinx's `score` is the 1024th root of a likelihood in which the LM has the weight 6.5.
@@ -64,10 +65,11 @@ class Totals:
 
     @cached_property
     def usual_length(self) -> np.ndarray:
-        """For each hypothesis, its list's mean length. A runaway loop counts as twice the median."""
+        """For each hypothesis, the mean length of its list's first few. A runaway loop counts as twice the median."""
         sizes = np.diff(self.first)[self.owner]
         median = self.tokens[np.lexsort((self.tokens, self.owner))][self.first[self.owner] + sizes // 2]
-        return self.over_list(np.add, np.minimum(self.tokens, 2 * median)) / sizes
+        lengths = np.minimum(self.tokens, 2 * median) * (self.rank < _LEADING)
+        return self.over_list(np.add, lengths) / np.minimum(sizes, _LEADING)
 
     def over_list(self, combine: np.ufunc, values: np.ndarray) -> np.ndarray:
         """For each hypothesis, the values of its list combined."""
@@ -140,7 +142,7 @@ class Unit:
         return _log_of(totals.scores)
 
     def _factor(self, totals: Totals) -> np.ndarray | float:
-        """Scores per token serve best times the list's mean length, which favours neither long nor short."""
+        """Scores per token serve best times the list's usual length, which favours neither long nor short."""
         if self.ranked_per_token:
             return totals.usual_length / totals.tokens
         return totals.usual_length if self.averaged else self.scale
