@@ -205,9 +205,13 @@ class _Tuner:
 
     def _rescorer(self, model: Model, context: Context) -> Rescorer:
         """With the weights that tuning starts from."""
-        weights = default_weights(model, self.old_lm is not None, self.kind, self.calibration)
+        start = self.calibration
+        if self.old_lm and 1 / 3 < start.acoustic_scale / self.kind.acoustic_scale < 3:
+            start = Calibration(self.kind.acoustic_scale, scale=self.kind.scale)  # the best ones were the old LM's
+        weights = default_weights(model, self.old_lm is not None, self.kind, start)
         weights = replace(
             weights,
+            first_pass=self.calibration,
             terms={term.name: term.weight / self.calibration.scale for term in self.options.terms} | weights.terms,
         )
         return Rescorer(model, self.old_lm, replace(self.options, context=context), weights, self.extra_names)
