@@ -25,7 +25,8 @@ FORMAT = 1
 class SavedSession(NamedTuple):
     state: ConversationState | None
     speakers: list[str]
-    kind: InputKind | None = None  # what the input was found to be; 0.1.0 did not save this or the rest
+    turns: list[tuple[int, str]]  # the speakers and texts in a pretrained LM's prompt; 0.1.0 saved none of these
+    kind: InputKind | None = None  # what the input was found to be
     is_foreign: bool = False
     is_sure: bool = False  # whether enough lists were seen to keep to that
 
@@ -35,7 +36,7 @@ def save_session(path: Path, model: Model, saved: SavedSession) -> None:
     for name, each in _states(saved.state).items():
         own = each.timeline.counts.arrays() | {"who": each.timeline.who, "acts": each.token_acts(len(each.timeline))}
         arrays |= prefixed(name, own | (each.weighting.memory() if each.weighting else {}))
-    settings = {"model": _signature(model), "speakers": saved.speakers}
+    settings = {"model": _signature(model), "speakers": saved.speakers, "turns": saved.turns}
     found = {"input": list(map(float, (*saved.kind, saved.is_foreign, saved.is_sure)))} if saved.kind else {}
     save_array_dir(path, "session", FORMAT, settings | found, arrays)
 
@@ -55,13 +56,14 @@ def load_session(path: Path, model: Model) -> SavedSession:
             each.restore(timeline, own["acts"], max(len(speakers), 1))
             for key, array in each.weighting.memory().items() if each.weighting else ():
                 array[:] = own[key]
+        turns = [(int(speaker), str(text)) for speaker, text in settings.get("turns", [])]
         if "input" not in settings:
-            return SavedSession(state, speakers)
+            return SavedSession(state, speakers, turns)
         acoustic_scale, scale, *flags = settings["input"]
         require(0 < acoustic_scale < 1e30 and 0 < scale < 1e30, "scales")
         has_acoustic, has_lm, ranks_only, is_punctuated, is_foreign, is_sure = map(bool, flags)
         kind = InputKind(acoustic_scale, scale, has_acoustic, has_lm, ranks_only, is_punctuated)
-        return SavedSession(state, speakers, kind, is_foreign, is_sure)
+        return SavedSession(state, speakers, turns, kind, is_foreign, is_sure)
 
 
 def _check(timeline: Timeline, model: Model, speakers: int) -> None:

@@ -16,10 +16,13 @@ from rescorer.model.weights import InputKind, extra_cost
 from rescorer.rescoring.defaults import rescorer_for
 from rescorer.rescoring.options import OldLm, RescoreOptions
 from rescorer.rescoring.rescorer import Rescorer
-from rescorer.rescoring.survey import KALDI_SCALE, Survey, survey
+from rescorer.rescoring.second_pass import SecondPass
+from rescorer.rescoring.survey import Survey, survey
+from rescorer.terms.pretrained.prompt import Prompt
 from rescorer.text import offsets_of
 
 _MOST_SYMBOLS = 20_000  # spellings that are remembered; past this they are learned afresh, which bounds memory
+_MOST_PROMPTS = 8  # whose keys and values a pretrained LM keeps; each takes tens of megabytes
 _ENOUGH_LISTS, _ENOUGH_WORDS = 256, 200_000  # to know the input
 
 
@@ -74,18 +77,21 @@ class Evidence:
 
 
 class Live:
-    """For one recogniser, and one thread. A given `acoustic_scale` is the input's own, and is not doubted."""
+    """For one recogniser, and one thread."""
 
-    def __init__(self, model: Model, old_lm: OldLm, options: RescoreOptions, acoustic_scale: float | None) -> None:
+    def __init__(self, model: Model, old_lm: OldLm, options: RescoreOptions, usual: InputKind, is_sure: bool) -> None:
+        """`usual` is what to expect of the input. With `is_sure`, its acoustic scale is not doubted."""
         self.model, self.options, self.evidence = model, options, Evidence()
-        self.usual_scale, self.score_unit = KALDI_SCALE, "sums"  # what the format says, as for a decode
-        self._old_lm, self._given_scale = cache(old_lm) if callable(old_lm) else old_lm, acoustic_scale
+        self.usual_scale, self.score_unit = usual.acoustic_scale, "sums"  # what the format says, as for a decode
+        self._old_lm = cache(old_lm) if callable(old_lm) else old_lm
+        self._given_scale = usual.acoustic_scale if is_sure else None
         self._labels, self._rescorer = Labels(), lru_cache(4)(self._new_rescorer)
+        self.second_pass = lru_cache(_MOST_PROMPTS)(self._new_second_pass)
         tuned, prefix = model.tuned.get("past"), extra_cost("")
         used = [name for name in tuned.terms if tuned.uses(name)] if tuned else []
         names = dict.fromkeys([*used, *options.weights])
         self.extra_names = [name.removeprefix(prefix) for name in names if name.startswith(prefix)]
-        self.expected = Survey(tuned and tuned.tuned_on or InputKind(acoustic_scale or KALDI_SCALE))
+        self.expected = Survey(tuned and tuned.tuned_on or usual)
         self.rescorer(self.expected)  # refuses weights that do not suit the terms
 
     @property
@@ -104,3 +110,7 @@ class Live:
 
     def _new_rescorer(self, found: Survey) -> Rescorer:
         return rescorer_for(self.model, self._old_lm, self.options, found, self.extra_names)
+
+    def _new_second_pass(self, prompt: Prompt) -> SecondPass:
+        assert self.options.pretrained_lm
+        return SecondPass(self.options.pretrained_lm)

@@ -17,11 +17,16 @@ from rescorer.lm.state import ConversationState
 from rescorer.lm.timeline import Timeline
 from rescorer.lm.turns import WHO
 from rescorer.model.model import Model
+from rescorer.model.weights import InputKind
 from rescorer.ngram.backoff import BackoffLM
 from rescorer.rescoring.live import Evidence, Live, NBest, trees
 from rescorer.rescoring.options import RescoreOptions
-from rescorer.rescoring.survey import Survey
+from rescorer.rescoring.rescorer import Result
+from rescorer.rescoring.second_pass import first_pass_text
+from rescorer.rescoring.survey import KALDI_SCALE, Survey
 from rescorer.terms.base import Placed, Term, offering
+from rescorer.terms.pretrained import PretrainedLm
+from rescorer.terms.pretrained.prompt import Prompt
 
 MOST_PENDING = 64  # named utterances that wait for their commit
 _LANGUAGE_LISTS = 32  # that tell a conversation's language
@@ -74,11 +79,12 @@ class Session:
 
     def __init__(
         self, model: Model, old_lm: BackoffLM | Path | str | None = None, acoustic_scale: float | None = None,
-        terms: Sequence[Term] = (),
+        terms: Sequence[Term] = (), pretrained_lm: PretrainedLm | None = None,
     ) -> None:  # fmt: skip
         if isinstance(old_lm, Path | str):
             old_lm = read_lm(Path(old_lm), None)
-        self._open(Live(model, old_lm, RescoreOptions("past", terms=tuple(terms)), acoustic_scale))
+        options = RescoreOptions("past", terms=tuple(terms), pretrained_lm=pretrained_lm)
+        self._open(Live(model, old_lm, options, InputKind(acoustic_scale or KALDI_SCALE), bool(acoustic_scale)))
 
     @classmethod
     def of(cls, live: Live) -> Self:
@@ -90,6 +96,7 @@ class Session:
     def _open(self, live: Live) -> None:
         self._live, self._language, mixture = live, Evidence(_LANGUAGE_LISTS), live.model.mixture
         self._state = ConversationState(mixture, "past") if mixture.config.caches else None
+        self._prompt = live.options.pretrained_lm and Prompt(live.options.pretrained_lm)
         self._speakers: dict[str, int] = {}
         self._pending: dict[str | None, _Utterance] = {}  # the latest last
         self._last: list[str | None] = []  # the name of the one that a plain `commit` means, if there is one
@@ -116,12 +123,12 @@ class Session:
             words = [*words, *(offer.words for offer in offers)]
             costs = np.concatenate([costs, costs[[offer.parent for offer in offers]]])
             costs[len(hypotheses) :, 0] += [offer.cost for offer in offers]
-        rescorer, labels, state = live.rescorer(found), live.labels, self._state
+        labels = live.labels
         tree, owner = trees([NBest(words, costs)], labels)
         extra = costs[owner, 2:] * (owner >= 0)[:, None] if live.extra_names else None
-        placed = [Placed(state.expecting(self._who(turn)), _FIRST, _FIRST + len(state.timeline))] if state else []
-        rescored = rescorer.rescore(rescorer.read(tree, labels.symbols, extra), placed).rescored
-        self._pending[utterance], self._last = _Utterance(turn, nbest, found, tree, labels.symbols), [utterance]
+        pending = _Utterance(turn, nbest, found, tree, labels.symbols)
+        rescored = self._rescore(pending, extra).rescored
+        self._pending[utterance], self._last = pending, [utterance]
         if len(self._pending) > MOST_PENDING:
             del self._pending[next(iter(self._pending))]
 
@@ -152,18 +159,21 @@ class Session:
         if text is not None:
             labels = live.labels
             tree, symbols = trees([NBest([text.split()], np.zeros((1, 2)))], labels)[0], labels.symbols
+        rescorer, speaker = live.rescorer(found), self._speakers.setdefault(turn.speaker, len(self._speakers))
+        tokenised = rescorer.read(tree, symbols)
         if self._state:
-            rescorer = live.rescorer(found)
-            self._state.add(Timeline(self._who(turn), rescorer.first_pass(rescorer.read(tree, symbols))))
+            self._state.add(Timeline(self._who(turn), rescorer.first_pass(tokenised)))
             self._state.forget()
-        self._speakers.setdefault(turn.speaker, len(self._speakers))
+        if self._prompt:
+            self._prompt.add(speaker, first_pass_text(rescorer, tokenised, symbols)[0])
         live.evidence.add(nbest, live)
         self._language.add(NBest(nbest.words[:1], np.zeros((1, 2))), live)
 
     def save(self, path: Path | str) -> None:
         """Write all that was committed to a directory, which is replaced whole or not at all."""
         found, is_sure = self._found(), self._live.evidence.count >= 2 * _LANGUAGE_LISTS
-        saved = SavedSession(self._state, list(self._speakers), found.kind, found.is_foreign, is_sure)
+        turns = self._prompt.turns if self._prompt else []
+        saved = SavedSession(self._state, list(self._speakers), turns, found.kind, found.is_foreign, is_sure)
         save_session(Path(path), self._live.model, saved if self._language.found else saved._replace(kind=None))
 
     def restore(self, path: Path | str) -> None:
@@ -171,10 +181,23 @@ class Session:
         saved = load_session(Path(path), self._live.model)
         self._open(self._live)
         self._state, self._speakers = saved.state, {name: i for i, name in enumerate(saved.speakers)}
+        if self._prompt:
+            for speaker, text in saved.turns:
+                self._prompt.add(speaker, text)
         self._live.evidence = Evidence()
         for evidence in (self._live.evidence, self._language) if saved.kind else ():
             evidence.found = saved.kind and Survey(saved.kind, is_foreign=saved.is_foreign)
             evidence.count = evidence.enough * saved.is_sure
+
+    def _rescore(self, utterance: _Utterance, extra: np.ndarray | None) -> Result:
+        (turn, _, found, tree, symbols), live, state, prompt = utterance, self._live, self._state, self._prompt
+        rescorer, who = live.rescorer(found), self._who(turn)
+        placed = [Placed(state.expecting(who), _FIRST, _FIRST + len(state.timeline))] if state else []
+        result = rescorer.rescore(rescorer.read(tree, symbols, extra), placed)
+        if not prompt or found.is_foreign and not live.options.sets_the_lms:
+            return result
+        openings = [(0, prompt.opening(int(who["speaker"][0])))]
+        return live.second_pass(prompt).rescore(rescorer.weights, result, symbols, openings)
 
     def _found(self, nbest: NBest | None = None) -> Survey:
         """The scores are the recogniser's, and the language is the conversation's. The first list speaks for itself."""

@@ -15,6 +15,7 @@ from rescorer.formats.decodes.record_stream import RecordStream
 from rescorer.formats.decodes.records import Record, id_of
 from rescorer.formats.live_records import MOST_BYTES, Heading, parse_line
 from rescorer.model.model import Model
+from rescorer.model.weights import InputKind
 from rescorer.rescoring.live import Live
 from rescorer.rescoring.options import OldLm, RescoreOptions
 from rescorer.rescoring.session import Hypothesis, Session
@@ -26,7 +27,11 @@ class Stream:
     def __init__(
         self, model: Model, old_lm: OldLm, options: RescoreOptions, scores: str = "auto", most_conversations: int = 256
     ) -> None:
-        self._live, self._records = Live(model, old_lm, options, options.acoustic_scale), RecordStream(scores)
+        usual = InputKind(options.acoustic_scale or 1.0, has_acoustic=False)
+        self._live, self._records = (
+            Live(model, old_lm, options, usual, bool(options.acoustic_scale)),
+            RecordStream(scores),
+        )
         self._sessions, self._most = OrderedDict[str, Session](), most_conversations
         self.errors = 0
 

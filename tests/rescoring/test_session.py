@@ -1,10 +1,13 @@
+import json
 import random
 import shutil
+import tarfile
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
-from rescorer import Hypothesis, InputError, Session
+from rescorer import Hypothesis, InputError, Session, load_model
 from tests import talk
 
 
@@ -115,3 +118,58 @@ def test_a_damaged_state_is_refused_or_harmless(tmp_path):
         else:
             assert len(follow(session, [replace(rows[-1], speaker="s0")])) == 1
     assert refused > 20
+
+
+def test_overlapping_utterances_are_committed_by_name():
+    def probe(session):
+        return session.rescore([Hypothesis("the bane"), Hypothesis("the silo")], "bob", 9.0, 10.0)
+
+    ann, bob = ([Hypothesis("a silo")], "ann", 0.0, 5.0), ([Hypothesis("a bane")], "bob", 1.0, 2.0)
+    in_turn, interleaved = Session(talk.model()), Session(talk.model())
+    for utterance in (bob, ann):
+        in_turn.rescore(*utterance)
+        in_turn.commit()
+    interleaved.rescore([Hypothesis("so")], "ann", 0.0, 0.5, utterance="a")
+    interleaved.rescore(*bob, utterance="b")
+    interleaved.rescore([Hypothesis("a kumi")], *ann[1:], utterance="a")
+    interleaved.commit("b")
+    interleaved.commit("a", text="a silo")
+    assert probe(interleaved) == probe(in_turn) != probe(Session(talk.model()))
+    with pytest.raises(InputError, match="no utterance 'a'"):
+        interleaved.commit("a")
+
+
+def test_total_costs_get_the_weights_of_such_lists(tmp_path):
+    """Even from a model that was tuned on acoustic costs, and at a scale that takes evidence to find."""
+    dev, rows = talk.utterances(8), in_end_order(talk.utterances(9, 1, 90))
+    model, _ = talk.tune(talk.model("base"), dev, talk.write_lists(tmp_path / "dev", dev), contexts=["past"])
+    lists = {row.key: [(text, 9000 + 100 * cost) for text, cost in talk.nbest(row)] for row in rows}
+    (tmp_path / "in.json").write_text(json.dumps({key: [[t, -c] for t, c in each] for key, each in lists.items()}))
+    best, session = (
+        talk.rescore(model, rows, tmp_path / "in.json", tmp_path / "out.json", context="past"),
+        Session(model),
+    )
+    for place, row in enumerate(rows):
+        if place == 70:
+            session.save(tmp_path / "state")
+            (session := Session(model)).restore(tmp_path / "state")
+        ranked = session.rescore([Hypothesis(*each) for each in lists[row.key]], row.speaker)
+        session.commit()
+        assert place < 32 or ranked[0].text == best[row.key]
+
+
+def test_a_session_that_release_0_1_saved_goes_on(tmp_path):
+    """The archive holds these three turns. Never make it again."""
+    for name in ("formats/models_format1.tar.xz", "rescoring/session_format1.tar.xz"):
+        with tarfile.open(Path(__file__).parents[1] / name) as archive:
+            archive.extractall(tmp_path, filter="data")
+    model = load_model(tmp_path / "full")
+    restored, replayed, fresh = Session(model), Session(model), Session(model)
+    restored.restore(tmp_path / "session")
+    turns = [("ann", "well the kumi is a silo"), ("bob", "yeah that kumi"), ("ann", "so the kumi and the kumi")]
+    for place, (speaker, text) in enumerate(turns):
+        replayed.rescore([Hypothesis(text, acoustic_cost=5.0)], speaker, 2.0 * place, 2.0 * place + 1.5)
+        replayed.commit()
+    asked = [Hypothesis("the kumi", acoustic_cost=5.0)], "bob", 6.0, 7.0
+    restored, replayed, fresh = (session.rescore(*asked)[0].cost for session in (restored, replayed, fresh))
+    assert restored == pytest.approx(replayed, abs=1e-4) and restored < fresh - 0.1
