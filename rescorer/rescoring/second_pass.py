@@ -32,7 +32,7 @@ from rescorer.terms.pretrained.token_tree import Contest, Tokens
 from rescorer.terms.tokenising import TokenisedLattices
 from rescorer.text import Text, offsets_of
 
-BEAM, MOST_RIVALS = 4.0, 12  # nats behind the best, and hypotheses of an utterance that differ as spoken
+BEAM, MOST_RIVALS = 3.0, 12  # nats behind the best, and hypotheses of an utterance that differ as spoken
 _MOST_PATHS = 200  # of a lattice, that are looked at to find those
 OUT_OF_REACH = 1000.0  # nats
 TERMS = (PRETRAINED_LM, BASE_LM, CONVERSATION, SPOKEN_LENGTH)  # the last three make room for the first
@@ -56,12 +56,11 @@ def first_pass_text(rescorer: Rescorer, tokenised: TokenisedLattices, symbols: l
 
 
 def term_weights(weights: Weights, per_nat: float) -> np.ndarray:
-    """Of TERMS, in nats. Until they are tuned, the pretrained LM takes over a share of the model's weight."""
+    """Of TERMS, in nats. Until they are tuned, the pretrained LM takes over a share of the base LM's weight."""
     if weights.second_pass:
         return np.array([weights.second_pass.get(name, 0.0) for name in TERMS])
-    base, conversation = (float(weights.terms.get(name, 0.0)) / per_nat for name in (BASE_LM, CONVERSATION))
-    weight, base, conversation = 0.3, -0.4 * min(base, 1), -0.3 * min(conversation, 1)
-    return np.array([weight, base, conversation, -3.3 * (weight + base)])
+    weight, base = 0.3, -0.3 * float(np.clip(weights.terms.get(BASE_LM, 0.0) / per_nat, 0, 1))
+    return np.array([weight, base, 0.0, -4.0 * (weight + base)])
 
 
 class SecondPass:
