@@ -50,6 +50,11 @@ class ExpectedCounts:
     def join(cls, parts: Sequence[Self]) -> Self:
         return cls(*map(np.concatenate, zip(*(part.arrays().values() for part in parts), strict=True)))
 
+    def followed_by(self, more: Self) -> Self:
+        """An utterance whose words are not yet known adds no tokens, so those are not copied for it."""
+        pairs = zip(self.arrays().values(), more.arrays().values(), strict=True)
+        return type(self)(*(np.concatenate([old, new]) if len(new) else old for old, new in pairs))
+
     def arrays(self) -> dict[str, np.ndarray]:
         return {name: getattr(self, name) for name in self.__match_args__}
 

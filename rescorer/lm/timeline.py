@@ -18,7 +18,7 @@ class Timeline:
 
     def followed_by(self, more: "Timeline") -> "Timeline":
         who = np.concatenate([self.who.view(np.uint8), more.who.view(np.uint8)]).view(WHO)  # records are slow to join
-        return Timeline(who, ExpectedCounts.join([self.counts, more.counts]))
+        return Timeline(who, self.counts.followed_by(more.counts))
 
     def take(self, utterances: np.ndarray) -> "Timeline":
         return Timeline(self.who[utterances], self.counts.take(utterances))

@@ -79,6 +79,8 @@ class Evidence:
 class Live:
     """For one recogniser, and one thread."""
 
+    scores_lone_hypotheses = True  # although they need no scores to be ranked
+
     def __init__(self, model: Model, old_lm: OldLm, options: RescoreOptions, usual: InputKind, is_sure: bool) -> None:
         """`usual` is what to expect of the input. With `is_sure`, its acoustic scale is not doubted."""
         self.model, self.options, self.evidence = model, options, Evidence()

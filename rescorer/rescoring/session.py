@@ -12,7 +12,7 @@ from rescorer.errors import InputError
 from rescorer.formats.decodes.lists import WORST_COST
 from rescorer.formats.language_models import read_lm
 from rescorer.formats.session_dir import SavedSession, load_session, save_session
-from rescorer.lattice.lattices import END, Lattices
+from rescorer.lattice.lattices import END
 from rescorer.lm.state import ConversationState
 from rescorer.lm.timeline import Timeline
 from rescorer.lm.turns import WHO
@@ -27,6 +27,7 @@ from rescorer.rescoring.survey import KALDI_SCALE, Survey
 from rescorer.terms.base import Placed, Term, offering
 from rescorer.terms.pretrained import PretrainedLm
 from rescorer.terms.pretrained.prompt import Prompt
+from rescorer.terms.tokenising import TokenisedLattices
 
 MOST_PENDING = 64  # named utterances that wait for their commit
 _LANGUAGE_LISTS = 32  # that tell a conversation's language
@@ -65,7 +66,7 @@ class _Utterance(NamedTuple):
     turn: _Turn
     nbest: NBest  # the recogniser's own
     found: Survey
-    tree: Lattices  # with what was offered
+    tokenised: TokenisedLattices  # with what was offered
     symbols: list[str]
 
 
@@ -126,12 +127,15 @@ class Session:
         labels = live.labels
         tree, owner = trees([NBest(words, costs)], labels)
         extra = costs[owner, 2:] * (owner >= 0)[:, None] if live.extra_names else None
-        pending = _Utterance(turn, nbest, found, tree, labels.symbols)
-        rescored = self._rescore(pending, extra).rescored
+        pending = _Utterance(turn, nbest, found, live.rescorer(found).read(tree, labels.symbols, extra), labels.symbols)
         self._pending[utterance], self._last = pending, [utterance]
         if len(self._pending) > MOST_PENDING:
             del self._pending[next(iter(self._pending))]
+        if len(words) == 1 and not live.scores_lone_hypotheses:
+            cost, acoustic_cost = costs[0, :2].tolist()
+            return [Ranked(0, hypotheses[0].text, cost, cost + found.kind.acoustic_scale * acoustic_cost)]
 
+        rescored = self._rescore(pending).rescored
         ends = np.flatnonzero(rescored.lattices.label == END)
         index, cost = owner[rescored.origin[ends]], rescored.path_graph[ends]
         total = cost + rescored.acoustic_scale * rescored.lattices.acoustic[ends]
@@ -153,14 +157,14 @@ class Session:
         name = self._last[0] if utterance is None else utterance
         if name not in self._pending:
             raise InputError(f"no utterance {name!r} waits for its commit; give rescore that name as `utterance`")
-        live, (turn, nbest, found, tree, symbols) = self._live, self._pending.pop(name)
+        live, (turn, nbest, found, tokenised, symbols) = self._live, self._pending.pop(name)
         if name in self._last:
             self._last = []
-        if text is not None:
-            labels = live.labels
-            tree, symbols = trees([NBest([text.split()], np.zeros((1, 2)))], labels)[0], labels.symbols
         rescorer, speaker = live.rescorer(found), self._speakers.setdefault(turn.speaker, len(self._speakers))
-        tokenised = rescorer.read(tree, symbols)
+        if text is not None:
+            symbols = (labels := live.labels).symbols
+            tokenised = rescorer.read(trees([NBest([text.split()], np.zeros((1, 2)))], labels)[0], symbols)
+        tokenised.tokeniser.learn(tokenised.words)  # again, if the labels have been made afresh since it was read
         if self._state:
             self._state.add(Timeline(self._who(turn), rescorer.first_pass(tokenised)))
             self._state.forget()
@@ -189,11 +193,11 @@ class Session:
             evidence.found = saved.kind and Survey(saved.kind, is_foreign=saved.is_foreign)
             evidence.count = evidence.enough * saved.is_sure
 
-    def _rescore(self, utterance: _Utterance, extra: np.ndarray | None) -> Result:
-        (turn, _, found, tree, symbols), live, state, prompt = utterance, self._live, self._state, self._prompt
+    def _rescore(self, utterance: _Utterance) -> Result:
+        (turn, _, found, tokenised, symbols), live, state, prompt = utterance, self._live, self._state, self._prompt
         rescorer, who = live.rescorer(found), self._who(turn)
         placed = [Placed(state.expecting(who), _FIRST, _FIRST + len(state.timeline))] if state else []
-        result = rescorer.rescore(rescorer.read(tree, symbols, extra), placed)
+        result = rescorer.rescore(tokenised, placed)
         if not prompt or found.is_foreign and not live.options.sets_the_lms:
             return result
         openings = [(0, prompt.opening(int(who["speaker"][0])))]

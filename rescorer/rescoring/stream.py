@@ -32,6 +32,7 @@ class Stream:
             Live(model, old_lm, options, usual, bool(options.acoustic_scale)),
             RecordStream(scores),
         )
+        self._live.scores_lone_hypotheses = False
         self._sessions, self._most = OrderedDict[str, Session](), most_conversations
         self.errors = 0
 

@@ -73,11 +73,15 @@ class Totals:
 
     def over_list(self, combine: np.ufunc, values: np.ndarray) -> np.ndarray:
         """For each hypothesis, the values of its list combined."""
+        if len(self.first) == 2 and len(values):  # a live list
+            return np.full(len(values), combine.reduce(values))
         starts = self.rank == 0
         return combine.reduceat(values, np.flatnonzero(starts))[starts.cumsum() - 1]
 
     def running(self, combine: np.ufunc, values: np.ndarray) -> np.ndarray:
         """For each hypothesis, the maximum or minimum of its list's values up to it, in doubling steps."""
+        if len(self.first) == 2:
+            return combine.accumulate(values)
         values, step = values.copy(), 1
         while len(later := np.flatnonzero(self.rank >= step)):
             values[later] = combine(values[later], values[later - step])
