@@ -15,9 +15,10 @@ from rescorer.errors import InputError
 @click.command()
 @click.argument("folder", metavar="[DIR]", type=click.Path(file_okay=False, path_type=Path), required=False)
 def demo(folder: Path | None) -> None:
-    """Train, tune and rescore on a few made-up conversations, and print WER and perplexity before and after.
+    """Train, tune and rescore on a few made-up conversations, and show sentences and figures before and after.
 
-    The recogniser's errors are simulated. With DIR, which must be new or empty, all the files are kept there.
+    The recogniser's errors are simulated. With DIR, which must be new or empty, all the files are kept there,
+    among them whisper.jsonl: eval's n-best lists in the style of Whisper's, whose references are in data/eval.
     """
     from rescorer.formats.files import SCRATCH
 
@@ -35,6 +36,7 @@ def demo(folder: Path | None) -> None:
 
 
 def _show() -> None:
+    from rescorer.demo.corrections import describe_corrections
     from rescorer.demo.layout import NOTICE, lay_out
 
     click.echo(NOTICE)
@@ -45,6 +47,8 @@ def _show() -> None:
     _run("rescore exp/model data/eval exp/decode_eval exp/decode_eval_rescored --lang data/lang")
     errors = _ask("wer data/eval exp/decode_eval exp/decode_eval_rescored")
     likelihood = _ask("ppl exp/model data/eval")
+    sentences = map(Path, ("data/eval/text", "exp/decode_eval/best.txt", "exp/decode_eval_rescored/best.txt"))
+    click.echo("\n".join(["", *describe_corrections(*sentences)]))
     click.echo(f"\n{'made-up eval set':<18}{'before':>8}{'after':>8}")
     click.echo(f"{'WER %':<18}{errors['wer']:8.2f}{errors['hyp2']['wer']:8.2f}")
     click.echo(f"{'perplexity':<18}{likelihood['base_perplexity']:8.2f}{likelihood['perplexity']:8.2f}\n")

@@ -1,6 +1,8 @@
-"""Laying out the made-up conversations as a Kaldi recipe: data and lang directories, lattices and lists."""
+"""Laying out the made-up conversations as a Kaldi recipe, and as the lists of an end-to-end recogniser."""
 
 import csv
+import json
+import re
 import struct
 from collections import defaultdict
 from collections.abc import Iterable
@@ -20,6 +22,7 @@ from rescorer.text import Text
 
 JOBS, LIST_LENGTH = 2, 10
 WORD_SECONDS, PAUSE_SECONDS = 0.3, 0.5
+QUESTION = re.compile(r"(who|what|when|where|why|how|which|shall|can|could|would|should|do|does|did|is|are)\b")
 NOTICE = (
     "The conversations are made up, and the recogniser is simulated: it confuses words that are spelled alike.\n"
     "The figures show how the commands work, not what to expect of real speech."
@@ -47,6 +50,7 @@ def lay_out(root: Path) -> None:
     for name, slots in heard.items():
         _write_decode(root / f"exp/decode_{name}", recogniser, slots)
     _write_lists(root / "exp/nbest_eval", recogniser, heard["eval"])
+    _write_whisper_lists(root / "whisper.jsonl", recogniser, sets["eval"], heard["eval"])
     (root / "acts.tsv").write_bytes((files(__package__) / "acts.tsv").read_bytes())
     _write_lines(root / "README.txt", ["Made by `rescorer demo`.", NOTICE])
 
@@ -119,6 +123,30 @@ def _write_lists(folder: Path, recogniser: Recogniser, heard: dict[str, list[Slo
     _write_lines(folder / "text", (_line(key, each.words, recogniser.lm) for key, each in lists.items()))
     _write_lines(folder / "lm_cost", (f"{key} {each.graph:.4f}" for key, each in lists.items()))
     _write_lines(folder / "ac_cost", (f"{key} {each.acoustic:.2f}" for key, each in lists.items()))
+
+
+def _write_whisper_lists(
+    path: Path, recogniser: Recogniser, utterances: list[Utterance], heard: dict[str, list[Slot]]
+) -> None:
+    """The same hypotheses in the style of Whisper's: cased and punctuated, with one log probability each."""
+    records = []
+    for each in sorted(utterances, key=lambda each: (each.conversation, each.start)):
+        nbest = [
+            {
+                "text": _written(" ".join(recogniser.lm.words[word] for word in hypothesis.words)),
+                "score": round(-hypothesis.total_cost, 4),
+                "num_tokens": len(hypothesis.words) + 1,  # with the punctuation mark
+            }
+            for hypothesis in recogniser.nbest(heard[each.key], LIST_LENGTH)
+        ]
+        who = {"id": each.key, "conversation": each.conversation, "speaker": each.speaker}
+        records.append(who | {"start": round(each.start, 2), "end": round(each.end, 2), "nbest": nbest})
+    _write_lines(path, map(json.dumps, records))
+
+
+def _written(spoken: str) -> str:
+    cased = re.sub(r"^\w|\bi\b", lambda letter: letter[0].upper(), spoken)
+    return cased + ("?" if QUESTION.match(spoken) else ".")
 
 
 def _line(key: str, words: Iterable[int], lm: BackoffLM) -> str:

@@ -22,6 +22,10 @@ class Hypothesis(NamedTuple):
     graph: float
     acoustic: float
 
+    @property
+    def total_cost(self) -> float:
+        return self.graph + ACOUSTIC_SCALE * self.acoustic
+
 
 class Recogniser:
     """Decodes with a bigram LM, so that the last word is all the history there is."""
@@ -55,9 +59,5 @@ class Recogniser:
         paths = {0: [Hypothesis((), 0.0, 0.0)]}
         for source, target, word, graph, acoustic in self.arcs(slots):
             longer = [Hypothesis((*p.words, word), p.graph + graph, p.acoustic + acoustic) for p in paths[source]]
-            paths[target] = heapq.nsmallest(n, paths.get(target, []) + longer, key=_total_cost)
+            paths[target] = heapq.nsmallest(n, paths.get(target, []) + longer, key=lambda p: p.total_cost)
         return [path._replace(words=path.words[:-1]) for path in paths[max(paths)]]
-
-
-def _total_cost(hypothesis: Hypothesis) -> float:
-    return hypothesis.graph + ACOUSTIC_SCALE * hypothesis.acoustic

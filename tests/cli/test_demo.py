@@ -22,6 +22,21 @@ def test_the_figures_are_those_of_the_files_and_rescoring_helps(cli, demo, tmp_p
     )
     assert errors[1] < errors[0] and likelihood["perplexity"] < likelihood["base_perplexity"]
 
+    said, old, new = (
+        dict(line.split(" ", 1) for line in (demo / path).read_text().splitlines())
+        for path in ("data/eval/text", *(f"{each}/best.txt" for each in decodes))
+    )
+    shown = re.findall(r"before: (.*)\n +after: +(.*)", printed)
+    assert len(shown) == 3 and set(shown) <= {
+        (old[key], said[key]) for key in said if old[key] != new[key] == said[key]
+    }
+
+
+def test_english_lowers_the_wer_of_the_whisper_style_lists(cli, demo, tmp_path):
+    cli("rescore", "english", "data/eval", "whisper.jsonl", tmp_path / "out.jsonl", cwd=demo)
+    errors = json.loads(cli("wer", "data/eval", "whisper.jsonl", tmp_path / "out.jsonl", "--json", cwd=demo).stdout)
+    assert errors["hyp2"]["wer"] < errors["wer"]
+
 
 @pytest.mark.parametrize("target", [".", "notes"])
 def test_nothing_of_the_users_is_overwritten(cli, tmp_path, target):
