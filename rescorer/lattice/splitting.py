@@ -22,6 +22,7 @@ _SPLIT = np.dtype(
         ("key", np.int64),  # a hash of the history, by which paths merge
         ("behind", np.float64),  # how far the cheapest path through it is from the best one
         ("state", np.int32),  # of the input
+        ("last", np.int32),  # the word that its paths end in
         ("sibling", np.int32),  # the next split that waits there
         ("history", np.int32),  # this and the next two: of its cheapest way in
         ("word", np.int32),
@@ -50,6 +51,7 @@ class Limits(NamedTuple):
     tree_beam: float = np.inf  # the beam of trees
     kept_beyond: float = 0.0  # paths up to this much beyond the beam stay, unscored
     keep_trees: bool = True  # whether all paths of a tree stay
+    near: float = np.inf  # a path further behind than this merges with any that ends in the same word
 
 
 class Input(NamedTuple):
@@ -83,6 +85,7 @@ class _Try(NamedTuple):
     kept: float  # the beam of the paths that stay
     budget: int  # of arcs
     unfold: bool
+    near: float
 
 
 def workspace(given: Input, capacity: int) -> tuple[Scratch, Output]:
@@ -130,24 +133,25 @@ def _first_try(given: Input, limits: Limits, scratch: Scratch, start: int, sink:
     if states[start].paths <= max(ends, limits.few_paths):
         budget = (given.first_arc[sink] - given.first_arc[start]) * (limits.few_paths + 1)
         kept = np.inf if limits.keep_trees else limits.tree_beam
-        return _Try(limits.words, limits.position, limits.tree_beam, kept, budget, True)
+        return _Try(limits.words, limits.position, limits.tree_beam, kept, budget, True, np.inf)
     state = start
     while state < sink:
         length += given.label[given.best_arc[state]] != EPSILON
         state = given.target[given.best_arc[state]]
     budget = min(limits.arcs_per_word * (length + 2), MOST_ARCS)
-    return _Try(limits.words, limits.position, limits.beam, limits.beam + limits.kept_beyond, budget, False)
+    kept = limits.beam + limits.kept_beyond
+    return _Try(limits.words, limits.position, limits.beam, kept, budget, False, limits.near)
 
 
 @kernel
 def _narrower(attempt: _Try, size: int) -> _Try:
     """First the beam shrinks, and then the history. With none, no state is split, so that try cannot fail."""
-    words, position, beam, kept, budget, unfold = attempt
+    words, position, beam, kept, budget, unfold, near = attempt
     if beam > 2:
         narrower = min(0.8 * beam, 16.0)
-        return _Try(words, position, narrower, narrower + (kept - beam if beam < np.inf else 0), budget, unfold)
+        return _Try(words, position, narrower, narrower + (kept - beam if beam < np.inf else 0), budget, unfold, near)
     words = max(min(words - 1, 3), 0)
-    return _Try(words, 0, beam, kept, budget if words else max(budget, size), unfold)
+    return _Try(words, 0, beam, kept, budget if words else max(budget, size), unfold, near)
 
 
 @kernel
@@ -186,8 +190,14 @@ def _split(given: Input, attempt: _Try, scratch: Scratch, out: Output, lattice: 
                 behind, word, target = split.behind + given.reduced_cost[arc], given.label[arc], given.target[arc]
                 new = out.arcs[made.arc]
                 if behind <= attempt.beam:
-                    key = _key(attempt, stem, split.key, word, made.arc)
-                    other = _find(scratch.table, mask, states, splits, found, target, key)
+                    last = split.last if word == EPSILON else word
+                    other = states[target].waiting if behind > attempt.near else -1
+                    while other >= 0 and splits[other].last != last:
+                        other = splits[other].sibling
+                    if other < 0:
+                        key = _key(attempt, stem, split.key, word, made.arc)
+                        other = _find(scratch.table, mask, states, splits, found, target, key)
+                        splits[other].last = last
                     found, scored_arcs = max(found, other + 1), scored_arcs + 1
                     if behind < splits[other].behind:
                         way_in = splits[other]
@@ -210,7 +220,7 @@ def _split(given: Input, attempt: _Try, scratch: Scratch, out: Output, lattice: 
 @inlined
 def _wait(states: np.ndarray, splits: np.ndarray, number: int, state: int, key: int, table_slot: int) -> None:
     split = splits[number]
-    split.state, split.key, split.table_slot, split.behind = state, key, table_slot, np.inf
+    split.state, split.key, split.table_slot, split.behind, split.last = state, key, table_slot, np.inf, START
     split.sibling, states[state].waiting = states[state].waiting, number
 
 

@@ -61,14 +61,15 @@ def _history_inputs(
     slot_of: np.ndarray, parent: np.ndarray, last: np.ndarray, depth: np.ndarray, ids: np.ndarray
 ) -> None:
     for node in range(len(parent)):
-        ids[node, 0], earlier = min(depth[node], DEPTHS - 1), node
-        for back in range(ids.shape[1] - 1):
-            first = DEPTHS + INPUT_SETS * slot_of[last[earlier]]
-            if back < INPUT_SETS - 1:
-                ids[node, back + 1] = first + back
+        ids[node, 0], ids[node, 1] = min(depth[node], DEPTHS - 1), DEPTHS + INPUT_SETS * slot_of[last[node]]
+        before = parent[node]
+        for column in range(2, ids.shape[1]):  # the parent's words, each one place further back
+            if column < INPUT_SETS:
+                ids[node, column] = ids[node if before < 0 else before, column - 1] + 1
+            elif column > depth[node]:
+                ids[node, column] = -1
             else:
-                ids[node, back + 1] = -1 if parent[earlier] < 0 else first + INPUT_SETS - 1
-            earlier = parent[earlier] if parent[earlier] >= 0 else earlier
+                ids[node, column] = ids[before, column - 1] + (column == INPUT_SETS)
 
 
 def summarise(table: np.ndarray, row_of: np.ndarray, turns: TurnFeatures) -> np.ndarray:

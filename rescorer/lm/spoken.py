@@ -27,9 +27,9 @@ def run_together(word: str) -> str:
 
 
 def spoken_words(written: str) -> list[str]:
-    """In lower case. Marks such as `[noise]` stay as they are."""
+    """In lower case. Marks such as `[noise]` and Kaldi's `#0` stay as they are."""
     word = folded(strip_punctuation(written))
-    if word.startswith(("[", "<")) or len(word) > _LONGEST:
+    if word.startswith(("[", "<", "#0")) or len(word) > _LONGEST:
         return [word]
     if (whole := run_together(word).replace("-", "")) in _SPELLINGS:
         return _SPELLINGS[whole].split()

@@ -23,7 +23,7 @@ from rescorer.terms.base import Placed, Scoring, Term
 from rescorer.terms.tokenising import Reader, TokenisedLattices
 
 BEAM, ARCS_PER_WORD, FEW_PATHS = 5.0, 60, 16  # the default bounds on a lattice's expansion
-LIST_BEAM, KEPT_BEYOND = 6.0, 2.0
+LIST_BEAM, KEPT_BEYOND, NEAR = 6.0, 2.0, 3.0
 
 
 @dataclass(frozen=True)
@@ -102,8 +102,10 @@ class Rescorer:
         if not mixture.config.caches:  # arcs are cheap then, and users compare with Kaldi's rescorers path by path
             limits = limits._replace(beam=BEAM + 2, arcs_per_word=4 * ARCS_PER_WORD)
         elif self.weights.bounded:
-            limits = limits._replace(tree_beam=LIST_BEAM, kept_beyond=KEPT_BEYOND)
+            limits = limits._replace(tree_beam=LIST_BEAM, kept_beyond=KEPT_BEYOND, near=NEAR)
         if self.options.beam is not None:
             beam = float(self.options.beam)
-            limits = limits._replace(beam=beam, tree_beam=max(beam, limits.tree_beam), arcs_per_word=MOST_ARCS)
+            limits = limits._replace(
+                beam=beam, tree_beam=max(beam, limits.tree_beam), arcs_per_word=MOST_ARCS, near=np.inf
+            )
         return limits
