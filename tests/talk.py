@@ -78,13 +78,13 @@ def write_lattices(folder, rows, jobs=1):
     return folder
 
 
-def write_lists(folder, rows, hypotheses=nbest):
-    """A Kaldi n-best directory, with no graph costs."""
+def write_lists(folder, rows, hypotheses=nbest, graph=0):
+    """A Kaldi n-best directory, with one graph cost for all. With 0, it is taken for a decode without an LM."""
     folder.mkdir(parents=True)
     listed = [(f"{row.key}-{rank}", *each) for row in rows for rank, each in enumerate(hypotheses(row), 1)]
     (folder / "text").write_text("".join(f"{key} {text}\n" for key, text, _ in listed))
     (folder / "ac_cost").write_text("".join(f"{key} {cost}\n" for key, _, cost in listed))
-    (folder / "lm_cost").write_text("".join(f"{key} 0\n" for key, _, _ in listed))
+    (folder / "lm_cost").write_text("".join(f"{key} {graph}\n" for key, _, _ in listed))
     return folder
 
 

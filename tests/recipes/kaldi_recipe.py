@@ -17,6 +17,7 @@ LOGS = ("count.1", "rescorelm.1", "rescorelm.2")
 RESCORER = f"""#!/bin/sh
 echo "$*" >>calls
 [ -f doomed ] && case "$*" in *"$(cat doomed)"*) kill -9 $$ ;; esac
+export PYTHONPATH={shlex.quote(str(SCRIPT.parents[2]))}  # Slurm passes on only PATH
 exec {shlex.quote(sys.executable)} -m rescorer "$@"
 """
 

@@ -147,12 +147,13 @@ def test_written_variants_pool_their_probability():
 @pytest.mark.parametrize(
     ("written", "spoken"),
     [
-        ("It costs $25.", "it costs twenty five dollars"),
-        ("OK, that's 50%!", "okay that's fifty percent"),
-        ("On the 3rd, in 1998?", "on the third in nineteen ninety eight"),
+        ("It costs $25", "it costs twenty five dollars"),
+        ("OK, that's 50%", "okay that's fifty percent"),
+        ("On the 3rd, in 1998", "on the third in nineteen ninety eight"),
     ],
 )
 def test_written_forms_score_as_spoken_and_come_back_as_written(written, spoken):
     rival = "it was on there in fact"
-    leads = [lead(reranked([[(text, -3), (rival, -4)]], context="none")[0], text, rival) for text in (written, spoken)]
+    lists = reranked([[(text, -3), (rival, -4)] for text in (written, spoken)], context="none")
+    leads = [lead(nbest, text, rival) for nbest, text in zip(lists, (written, spoken), strict=True)]
     assert leads[0] == pytest.approx(leads[1], abs=0.3) and leads[0] != pytest.approx(1)

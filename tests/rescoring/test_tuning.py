@@ -58,14 +58,14 @@ def test_a_tiny_dev_set_does_no_harm(tmp_path):
 
 
 def test_further_costs_are_weighted_by_their_worth(tmp_path):
-    rng, source = random.Random(0), talk.write_lists(tmp_path / "dev", DEV)
+    rng, source = random.Random(0), talk.write_lists(tmp_path / "dev", DEV, graph=2)
     listed = [(f"{r.key}-{n}", talk.errors({r.key: t}, [r])) for r in DEV for n, (t, _) in enumerate(talk.nbest(r), 1)]
     (tmp_path / "good").write_text("".join(f"{key} {wrong + rng.gauss(0, 0.3)}\n" for key, wrong in listed))
     (tmp_path / "noise").write_text("".join(f"{key} {rng.gauss(0, 1)}\n" for key, _ in listed))
     files = [tmp_path / "good", tmp_path / "noise"]
     model, (result,) = talk.tune(talk.model("base"), DEV, source, files, contexts=["whole"])
     extra = {name: model.tuned["whole"].terms[f"extra cost {name}"] for name in ("good", "noise")}
-    assert extra["good"] > 5 * abs(extra["noise"]) and result.after.errors < 0.6 * result.before.errors
+    assert extra["good"] > 5 * abs(extra["noise"]) and result.after.errors < 0.5 * result.before.errors
     with rescorer.open_decode(str(source), None, files) as decode:
         best = rescorer.rescore(model, Corpus.from_utterances(DEV), decode, tmp_path / "out")
     assert talk.errors(best, DEV) == result.after.errors
@@ -98,6 +98,4 @@ def test_weights_tuned_on_total_scores_serve_where_the_acoustic_cost_stands_apar
 
     model, _ = talk.tune(talk.model(), DEV, totals(DEV, "dev.json"), contexts=["whole"])
     together = talk.rescore(model, EVAL, totals(EVAL, "eval.json"), tmp_path / "out.json")
-    apart = talk.write_lists(tmp_path / "eval", EVAL)
-    (apart / "lm_cost").write_text((apart / "lm_cost").read_text().replace(" 0\n", " 2\n"))  # 0 would mean no LM
-    assert talk.rescore(model, EVAL, apart, tmp_path / "out") == together
+    assert talk.rescore(model, EVAL, talk.write_lists(tmp_path / "eval", EVAL, graph=2), tmp_path / "out") == together

@@ -30,7 +30,7 @@ def shouting_errors(row):
 
 def test_it_needs_no_edit_elsewhere(tmp_path):
     rows, terms = talk.utterances(11, 4), (Shouting(),)
-    source, corpus = talk.write_lists(tmp_path / "dev", rows, shouting_errors), Corpus.from_utterances(rows)
+    source, corpus = talk.write_lists(tmp_path / "dev", rows, shouting_errors, graph=2), Corpus.from_utterances(rows)
     _, (without,) = talk.tune(talk.model("base"), rows, source, contexts=["past"])
     tuned, (result,) = talk.tune(talk.model("base"), rows, source, contexts=["past"], terms=terms)
     assert result.after.errors < 0.6 * without.after.errors
