@@ -118,7 +118,9 @@ def softmax(logits: np.ndarray) -> np.ndarray:
     """Of each row."""
     result = np.empty(logits.shape, np.float32)
     for i, row in enumerate(result):
-        peak, total = logits[i].max(), np.float32(0)
+        peak, total = logits[i, 0], np.float32(0)
+        for j in range(1, len(row)):  # `.max()` takes most of a second to compile
+            peak = max(peak, logits[i, j])
         for j in range(len(row)):
             row[j] = np.exp(logits[i, j] - peak)
             total += row[j]
