@@ -12,6 +12,7 @@ rescore_jobs=
 
 me=${0##*/}
 bytes_per_count_job=64000000  # a few seconds of work; with less, a job would mostly be starting up
+bytes_per_worker=4000000  # the same for a forked worker, which starts far sooner
 
 usage() {
   cat <<END
@@ -28,6 +29,7 @@ Options:
   --count-jobs <n>           # jobs for the first pass (default: one for each $((bytes_per_count_job / 1000000)) MB of lattices)
   --rescore-jobs <n>         # jobs for rescoring (default: one for each lat.*.gz)
   --config <file>            # shell assignments to these options; the command line overrides them
+Under run.pl, unless a number of jobs is given, one job does it all, on as many cores as help (at most --max-jobs-run).
 END
 }
 
@@ -138,16 +140,37 @@ run_in_turn() {
   return $status
 }
 
+show_errors() {
+  grep -hsi -e '^rescorer: error' -e '^Error: ' -- "$@" | sort -u | head -n 5 >&2
+}
+
 run_step() {
   local step=$1 jobs=$(($2 < nj ? $2 : nj)) log=$3 job unfinished=
   rm -f -- "$out_dir/log/$log".*.log
   $launch JOB=1:$jobs "$plain_dir/log/$log.JOB.log" \
     bash "$plain_dir/log/job.sh" --step "$step" --job JOB --of $jobs && return
-  grep -hsi -e '^rescorer: error' -e '^Error: ' -- "$out_dir/log/$log".*.log | sort -u | head -n 5 >&2
+  show_errors "$out_dir/log/$log".*.log
   for ((job = 1; job <= jobs; job++)); do
     grep -qs "^step $step of job $job is done" "$plain_dir/log/$log.$job.log" || unfinished="$unfinished $job"
   done
   die "step $step failed; unfinished jobs:${unfinished:- none}. See $out_dir/log/$log.*.log; a rerun redoes only those."
+}
+
+# On one machine, forked workers start once between them, and share both LMs and the data directory.
+run_as_one_job() {
+  local workers=$((lattice_bytes / bytes_per_worker + 1)) cores log=$out_dir/log/rescorelm.1.log
+  cores=$(getconf _NPROCESSORS_ONLN 2>/dev/null) || cores=1
+  [[ ! $launch =~ [[:space:]](--max-jobs-run|-tc)[[:space:]]+([1-9][0-9]*) ]] || cores=${BASH_REMATCH[2]}
+  [ "$launch" != run_in_turn ] || cores=1
+  local jobs_option="--jobs $((workers < cores ? workers : cores))"
+  [[ ! $rescore_opts =~ (^|[[:space:]])--jobs[[:space:]=] ]] || jobs_option=
+  rm -f -- "$out_dir"/log/{count,rescorelm}.*.log
+  # shellcheck disable=SC2086  # two words or none
+  if ! $launch JOB=1:1 "$plain_dir/log/rescorelm.JOB.log" bash "$plain_dir/log/job.sh" --step all $jobs_option; then
+    show_errors "$log"
+    die "rescoring failed. See $log; a rerun redoes only the unfinished lattice files."
+  fi
+  grep -v '^#' -- "$log" >&2
 }
 
 if [ "$stage" -le 1 ]; then
@@ -155,9 +178,13 @@ if [ "$stage" -le 1 ]; then
   write_job_script
   launch=${cmd:-run.pl}
   [ -n "$cmd" ] || command -v run.pl >/dev/null || launch=run_in_turn
-  run_step count "${count_jobs:-$((lattice_bytes / bytes_per_count_job + 1))}" count
-  run_step rescore "${rescore_jobs:-$nj}" rescorelm
-  bash "$plain_dir/log/job.sh" --step finish || exit 1
+  if [[ -z $count_jobs$rescore_jobs && $launch =~ ^[[:space:]]*([^[:space:]]*/)?(run\.pl|run_in_turn)([[:space:]]|$) ]]; then
+    run_as_one_job
+  else
+    run_step count "${count_jobs:-$((lattice_bytes / bytes_per_count_job + 1))}" count
+    run_step rescore "${rescore_jobs:-$nj}" rescorelm
+    bash "$plain_dir/log/job.sh" --step finish || exit 1
+  fi
 fi
 
 if $skip_scoring || [ "$stage" -gt 2 ]; then

@@ -26,7 +26,11 @@ log = logging.getLogger(__name__)
 @rescore_options
 @who_and_when_options
 @click.option("--jobs", type=click.IntRange(1), default=1, help="Parts of the decode to work on at once.")
-@click.option("--step", type=click.Choice(["count", "rescore", "finish"]), help="For schedulers: do only this step.")
+@click.option(
+    "--step",
+    type=click.Choice(["count", "rescore", "finish", "all"]),
+    help="For schedulers: do only this step, or all that is left.",
+)
 @click.option("--job", type=int, default=0, show_default=False, help="Which job of --step count or rescore this is.")
 @click.option("--of", "num_jobs", type=click.IntRange(1), help="How many jobs share that step.  [default: one a part]")
 def rescore(
@@ -41,8 +45,10 @@ def rescore(
     from rescorer.rescoring.jobs import Jobs, run_here
     from rescorer.rescoring.passes import Passes
 
-    if step is None and (job or num_jobs):
-        raise click.UsageError("--job and --of go with --step; to work on several parts at once, give --jobs")
+    if step in (None, "all") and (job or num_jobs):
+        raise click.UsageError(
+            "--job and --of go with --step count or rescore; to work on several parts at once, give --jobs"
+        )
     loaded, old_path = load_model(model), reading.old_lm_path(source)
     inputs = [path for path in (model, data, reading.lang, old_path, utt2conv, utt2spk, *reading.extra_costs) if path]
     if reading.pretrained_lm and Path(reading.pretrained_lm.name).is_dir():
@@ -55,9 +61,10 @@ def rescore(
         if work and step == "finish":
             summarise(work.finish(), corpus)
             return
-        passes = Passes(loaded, corpus, decode, reading.lm_reader(old_path), options)
-        if not (work and step):
-            summarise(run_here(passes, out, jobs), corpus)
+        old_lm = reading.lm_reader(old_path)
+        passes = Passes(loaded, corpus, decode, work.old_lm(old_lm) if work else old_lm, options)
+        if not (work and step) or step == "all":
+            summarise(work.run(passes, jobs) if work else run_here(passes, out, jobs), corpus)
             return
         if parts := work.to_do(step, job, num_jobs):
             (work.count if step == "count" else work.rescore)(passes, parts)

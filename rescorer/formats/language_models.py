@@ -7,6 +7,7 @@ from pathlib import Path
 
 from rescorer.errors import InputError
 from rescorer.formats.arpa import is_arpa, parse_arpa, write_arpa
+from rescorer.formats.array_dir import load_array_dir, write_array_dir
 from rescorer.formats.carpa import CARPA_MAGIC, OLD_CARPA_MAGIC, parse_carpa
 from rescorer.formats.files import read_bytes, read_text
 from rescorer.formats.grammar_fst import parse_grammar_fst
@@ -14,7 +15,7 @@ from rescorer.formats.openfst import FST_MAGIC
 from rescorer.formats.symbols import read_symbols
 from rescorer.ngram.backoff import BackoffLM
 
-__all__ = ["best_lm_path", "lang_lm_path", "read_lm", "write_arpa"]
+__all__ = ["best_lm_path", "lang_lm_path", "map_tables", "read_lm", "write_arpa", "write_tables"]
 
 log = logging.getLogger(__name__)
 
@@ -68,6 +69,17 @@ def _contents(path: Path) -> bytes | mmap.mmap:
             if file.read(100).startswith((CARPA_MAGIC, FST_MAGIC)):
                 return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
     return read_bytes(path)
+
+
+def write_tables(lm: BackoffLM, path: Path) -> None:
+    """A new directory with the model as it lies in memory, for `map_tables`."""
+    write_array_dir(path, "lm", 1, {"words": lm.words}, lm.arrays())
+
+
+def map_tables(path: Path) -> BackoffLM:
+    """Nothing is converted, and jobs on one machine share the memory."""
+    settings, arrays = load_array_dir(path, "lm", 1)
+    return BackoffLM.from_arrays(settings["words"], arrays)
 
 
 def lang_lm_path(lang: Path, decode: Path | str | None = None) -> Path | None:

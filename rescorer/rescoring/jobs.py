@@ -18,13 +18,17 @@ from rescorer.errors import InputError, examples
 from rescorer.formats.decodes import Decode
 from rescorer.formats.decodes.base import BEST, RESCORED_DIRECTORY
 from rescorer.formats.files import SCRATCH, staged, write_text
+from rescorer.formats.language_models import map_tables, write_tables
 from rescorer.formats.outputs import RESCORED_FILE
 from rescorer.lm.counts import ExpectedCounts
 from rescorer.progress import progress
 from rescorer.rescoring.conversations import Counts, gather
+from rescorer.rescoring.options import OldLm
 from rescorer.rescoring.passes import Outcome, Passes
 
 T = TypeVar("T")
+
+_OLD_LM = "old_lm"
 
 _inherited: Callable[[int], Any]  # by forked workers, so that neither the model nor the counts are pickled
 
@@ -33,14 +37,12 @@ def run_here(passes: Passes, out: str, jobs: int = 1) -> Outcome:
     """Rescore the whole decode. Nothing appears in `out` until all of it is done."""
     decode = passes.decode
     decode.check_output(out)
-    # The pretrained LM is loaded here, so that the workers share its weights. CUDA does not survive a fork.
-    if passes.pretrained_lm and passes.pretrained_lm.network.model.device.type != "cpu":
-        jobs = 1
+    jobs = _ready_to_fork(passes, jobs)
 
     def run(place: str) -> Outcome:
-        counts = gather(_each_part(passes.count, decode.parts * passes.needs_counts, jobs, "first pass"))
+        counts = gather(_each_part(passes.count, _parts(decode) if passes.needs_counts else (), jobs, "first pass"))
         write = partial(passes.write, place, passes.states(counts))
-        return Outcome.total(_each_part(write, decode.parts, jobs, "rescoring"))
+        return Outcome.total(_each_part(write, _parts(decode), jobs, "rescoring"))
 
     if not decode.is_directory:
         with RESCORED_FILE.guarding(decode.output_paths(out)):
@@ -82,23 +84,29 @@ class Jobs:
         share = range(parts * (job - 1) // jobs + 1, parts * job // jobs + 1)
         return [part for part in share if not (self.work / f"{step}.{part}").exists()]
 
+    def run(self, passes: Passes, jobs: int = 1) -> Outcome:
+        """All steps here, on so many parts at once. Unlike `run_here`, it goes on where an earlier run stopped."""
+        jobs = _ready_to_fork(passes, jobs)
+        _each_part(partial(self._count, passes), self.to_do("count"), jobs, "first pass")
+        _each_part(self._rescoring(passes), self.to_do("rescore"), jobs, "rescoring")
+        return self.finish()
+
     def count(self, passes: Passes, parts: Sequence[int]) -> None:
+        """The job that has the first part also converts the old LM, for all jobs of the next step."""
+        if 1 in parts and (old_lm := passes.rescorer.old_lm):
+            with staged(self.work / _OLD_LM) as scratch:
+                write_tables(old_lm, scratch)
         for part in parts:
-            with staged(self.work / f"count.{part}") as scratch:
-                scratch.mkdir()
-                for conversation, found in gather([passes.count(part)]).items():
-                    counts, saved = Counts.join(found), io.BytesIO()  # numpy's own writes do not name a full disk
-                    for array in (counts.rows, *counts.expected.arrays().values()):
-                        np.save(saved, array)
-                    saved.write(json.dumps(counts.text).encode())
-                    (scratch / str(conversation)).write_bytes(saved.getvalue())
+            self._count(passes, part)
+
+    def old_lm(self, reader: OldLm) -> OldLm:
+        """The one that `count` converted, if it is there yet."""
+        return partial(map_tables, self.work / _OLD_LM) if (self.work / _OLD_LM).exists() else reader
 
     def rescore(self, passes: Passes, parts: Sequence[int]) -> None:
-        self._require("count")
-        (self.work / "new").mkdir(exist_ok=True)
-        rescore = partial(passes.write, str(self.work / "new"), passes.states(self))
+        rescore = self._rescoring(passes)
         for part in parts:
-            write_text(self.work / f"rescore.{part}", json.dumps(vars(rescore(part))))
+            rescore(part)
 
     def finish(self) -> Outcome:
         outcome = Outcome.total(Outcome(**json.loads(path.read_bytes())) for path in self._require("rescore"))
@@ -119,6 +127,22 @@ class Jobs:
                     rows, expected = np.load(file), ExpectedCounts(*(np.load(file) for _ in fields(ExpectedCounts)))
                     found.append(Counts(rows, expected, json.load(file)))
         return found
+
+    def _count(self, passes: Passes, part: int) -> None:
+        with staged(self.work / f"count.{part}") as scratch:
+            scratch.mkdir()
+            for conversation, found in gather([passes.count(part)]).items():
+                counts, saved = Counts.join(found), io.BytesIO()  # numpy's own writes do not name a full disk
+                for array in (counts.rows, *counts.expected.arrays().values()):
+                    np.save(saved, array)
+                saved.write(json.dumps(counts.text).encode())
+                (scratch / str(conversation)).write_bytes(saved.getvalue())
+
+    def _rescoring(self, passes: Passes) -> Callable[[int], None]:
+        self._require("count")
+        (self.work / "new").mkdir(exist_ok=True)
+        rescore = partial(passes.write, str(self.work / "new"), passes.states(self))
+        return lambda part: write_text(self.work / f"rescore.{part}", json.dumps(vars(rescore(part))))
 
     def _require(self, step: str) -> list[Path]:
         if lacking := self.to_do(step):
@@ -144,18 +168,29 @@ def _complete(decode: Decode, outcome: Outcome, new: Path) -> None:
     write_text(new / BEST, "".join(lines))
 
 
-def _each_part(work: Callable[[int], T], parts: int, jobs: int, description: str) -> list[T]:
-    numbers = range(1, parts + 1)
-    if min(jobs, parts) <= 1:
-        return [work(part) for part in progress(numbers, description)]
+def _parts(decode: Decode) -> range:
+    return range(1, decode.parts + 1)
+
+
+def _ready_to_fork(passes: Passes, jobs: int) -> int:
+    """Load the old and the pretrained LM, so that workers share them. Gives how many workers there may be."""
+    if passes.pretrained_lm and passes.pretrained_lm.network.model.device.type != "cpu":
+        return 1  # CUDA does not survive a fork
+    _ = passes.rescorer.old_lm
+    return jobs
+
+
+def _each_part(work: Callable[[int], T], parts: Sequence[int], jobs: int, description: str) -> list[T]:
+    if min(jobs, len(parts)) <= 1:
+        return [work(part) for part in progress(parts, description)]
     import multiprocessing
     from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 
     global _inherited
     _inherited = work
-    pool = ProcessPoolExecutor(min(jobs, parts), multiprocessing.get_context("fork"))
+    pool = ProcessPoolExecutor(min(jobs, len(parts)), multiprocessing.get_context("fork"))
     try:
-        return list(progress(pool.map(_do_inherited, numbers), description, parts))
+        return list(progress(pool.map(_do_inherited, parts), description, len(parts)))
     except BrokenProcessPool:
         raise InputError("a job was killed, perhaps for lack of memory; run again, with fewer --jobs") from None
     finally:

@@ -43,7 +43,7 @@ class Rescorer:
 
     @cached_property
     def old_lm(self) -> BackoffLM | None:
-        """Read when it is first needed, which the first pass never does."""
+        """Read when it is first needed, which most jobs of the first pass never do."""
         return self._old_lm() if callable(self._old_lm) else self._old_lm
 
     @cached_property

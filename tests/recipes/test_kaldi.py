@@ -30,7 +30,8 @@ def test_the_output_equals_a_local_run_and_is_scored(recipe, cmd):
     done = recipe.run("--cmd", cmd, "--scoring_opts", "--min-lmwt 9", score=True)
     assert recipe.outputs() == recipe.expected
     assert "--scoring_opts --min-lmwt 9 data/lang" in done.stdout and "rescored 3 conversations" in done.stderr
-    assert sorted(path.stem for path in recipe.root.glob("exp/out/log/*.log")) == list(LOGS)
+    logs = sorted(path.stem for path in recipe.root.glob("exp/out/log/*.log"))
+    assert logs == (["rescorelm.1"] if "run.pl" in cmd else list(LOGS))
     arguments = ["--cmd", cmd, "--min-lmwt", "9", "data/eval", "data/lang", "exp/out"]
     assert (recipe.root / "scored").read_text().splitlines() == arguments
 
@@ -42,13 +43,33 @@ def test_odd_paths_stay_paths(recipe, cmd):
         (recipe.root / old).rename(recipe.root / new)
     before = os.listdir(recipe.root)
     recipe.run("--cmd", cmd, arguments=arguments)
+    last_log = "log/rescorelm.1.log" if "run.pl" in cmd else "log/rescorelm.2.log"
     assert recipe.outputs(arguments[-1]) == recipe.expected
-    assert (recipe.root / arguments[-1] / "log/rescorelm.2.log").is_file()
+    assert (recipe.root / arguments[-1] / last_log).is_file()
     assert sorted(os.listdir(recipe.root)) == sorted([*before, "calls"])
 
 
 def test_a_killed_job_is_reported_and_redone_alone(recipe, cmd):
-    recipe.check_that_a_killed_job_is_redone_alone("--cmd", cmd)
+    recipe.check_that_a_killed_job_is_redone_alone("--cmd", cmd, "--rescore-jobs", "2")
+
+
+@pytest.mark.parametrize(
+    ("options", "workers"),
+    [
+        (("--cmd", "bin/run.pl"), 3),
+        (("--cmd", "run.pl --max-jobs-run 2"), 2),
+        (("--cmd", "run.pl --max-jobs-run 9"), 4),
+        (("--rescore-opts", "--jobs 7"), 7),
+    ],
+)
+def test_under_run_pl_one_job_has_as_many_workers_as_cores_and_lattices_allow(recipe, options, workers):
+    recipe.program("bin/run.pl", LAUNCHER)
+    recipe.program("bin/getconf", "#!/bin/sh\necho 3\n")
+    os.truncate(recipe.root / "exp/decode_eval/lat.2.gz", 13_000_000)
+    (recipe.root / "doomed").write_text("--step all")
+    assert "a rerun redoes only" in recipe.run(*options, ok=False).stderr
+    (call,) = (recipe.root / "calls").read_text().splitlines()
+    assert call.count("--jobs") == 1 and f"--jobs {workers} " in call
 
 
 def test_it_needs_only_posix_tools(recipe, tmp_path):

@@ -87,6 +87,25 @@ def test_steps_and_parallel_jobs_write_what_one_process_writes(rescore, tmp_path
     assert sorted(os.listdir(tmp_path / "steps")) == sorted(os.listdir(tmp_path / "one"))
 
 
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_all_steps_at_once_go_on_where_a_run_stopped(rescore, tmp_path, expected, jobs):
+    run(*rescore("whole", "--step", "all", "--jobs", jobs))
+    do_steps(rescore, "out", steps=["count"])
+    run(*rescore("out", "--step", "rescore", "--job", 1))
+    (done,) = tmp_path.glob("out/*/*/new/lat.1.gz")
+    written = done.stat().st_mtime_ns
+    run(*rescore("out", "--step", "all", "--jobs", jobs))
+    assert contents(tmp_path / "out") == contents(tmp_path / "whole") == expected
+    assert (tmp_path / "out/lat.1.gz").stat().st_mtime_ns == written
+
+
+def test_only_the_first_job_converts_the_old_lm(rescore, tmp_path, expected, monkeypatch):
+    run(*rescore("out", "--step", "count", "--job", 1))
+    monkeypatch.setattr("rescorer.formats.language_models.read_lm", lambda *_: pytest.fail("read again"))
+    do_steps(rescore, "out")
+    assert contents(tmp_path / "out") == expected
+
+
 def test_a_job_reads_only_the_counts_of_its_own_conversations(rescore, tmp_path, expected):
     do_steps(rescore, "out", steps=["count"])
     first, second = ({path.name: path for path in tmp_path.glob(f"out/*/*/count.{job}/*")} for job in (1, 2))
