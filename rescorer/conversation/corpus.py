@@ -245,10 +245,15 @@ class Corpus:
         if self.uniq is not None:  # stands in for the times that are missing
             start, end = (np.where(np.isnan(times), self.uniq.ids, times) for times in (start, end))
         columns = (end, start, self.speaker.ids, self.conversation.ids)
-        order = np.lexsort(columns)
-        same = np.zeros(len(self), bool)
+        # Only rows that start together can be copies. They are few, and a stable sort is quick on rows in order.
+        when = self.conversation.ids + 1j * start
+        order = np.argsort(when, kind="stable")
+        tied = np.flatnonzero(np.diff(when[order]) == 0)
+        rows = np.flatnonzero(np.bincount(order[np.r_[tied, tied + 1]]))
+        order = rows[np.lexsort([column[rows] for column in columns])]
+        same = np.zeros(len(order), bool)
         same[1:] = np.logical_and.reduce([column[order][1:] == column[order][:-1] for column in columns])
-        originals = np.empty(len(self), np.int64)
+        originals = np.arange(len(self))
         originals[order] = order[np.flatnonzero(~same)[np.cumsum(~same) - 1]]
         return originals
 

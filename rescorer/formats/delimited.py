@@ -18,7 +18,7 @@ import numpy as np
 
 from rescorer.errors import InputError
 from rescorer.formats.columns import split_lines
-from rescorer.formats.fields import Spans
+from rescorer.formats.fields import Spans, places_of
 from rescorer.formats.files import to_bytes
 
 HEADER_WITHIN = 30  # lines
@@ -27,6 +27,8 @@ _BLOCK_BYTES, _BLOCK_CELLS = 1 << 20, 1 << 14  # only so much of a table is ever
 # A spreadsheet computes a cell that begins like this, unless an apostrophe comes first.
 _FORMULA = re.compile(r"""['"\s]*+[-=+@]""")
 _NUMBER = re.compile(r"[-+](?:\d*[.,]?\d+(?:[eE][-+]?\d+)?|inf)")
+
+_Cells = tuple[list[str], list[Spans], Sequence[int]]  # the titles, their columns, and each row's line
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,42 @@ def read_cells(path: Path | str, lines: list[str] | Lines, header: Header, least
 
 
 def _read(path: Path | str, lines: list[str] | Lines, header: Header, least: int, quoted: bool) -> Table:
+    plain = isinstance(lines, Lines) and _cut_plain(lines.data, header, quoted)
+    titles, columns, line_numbers = plain or _parse(path, lines, header, least, quoted)
+    while titles and not titles[-1].strip() and not columns[-1].lengths.any():
+        del titles[-1], columns[-1]
+    return Table(path, list(map(_unescaped, titles)), list(map(_without_marks, columns)), line_numbers, quoted)
+
+
+def _cut_plain(data: bytes, header: Header, quoted: bool) -> _Cells | None:
+    """Most large tables only need cutting at each separator. None if a line needs more than that."""
+    lines, width, values = Spans.lines(data)[header.line :], len(header.titles), np.frombuffer(data, np.uint8)
+    if width < 2 or len(lines) < 2 or b"\0" in data or b"\r" in data and data.count(b"\r") != data.count(b"\r\n"):
+        return None
+    cuts = places_of(data, ord(header.separator))
+    cuts = cuts[cuts.searchsorted(lines.starts[0]) :]
+    if len(cuts) != len(lines) * (width - 1):
+        return None
+    cuts = cuts.reshape(len(lines), width - 1).T.copy()
+    if (cuts[0] < lines.starts).any() or (cuts[-1] >= lines.ends).any():
+        return None
+    columns = [Spans(data, *field) for field in zip([lines.starts, *cuts + 1], [*cuts, lines.ends], strict=True)]
+    is_filled, is_header = np.zeros(len(lines), bool), np.ones(len(lines), bool)
+    for column in columns:
+        first = values.take(column.starts, mode="clip") * (column.lengths > 0)
+        if (first == ord(" ")).any() or quoted and (first == ord('"')).any():
+            return None
+        is_filled |= (first > 32) & (first < 127)
+        is_header &= (first == first[0]) & (column.lengths == column.lengths[0])
+    if lines.string(0) in lines[is_header].strings()[1:]:
+        return None
+    if not all(line.replace(header.separator, "").strip() for line in lines[~is_filled].strings()):
+        return None
+    line_numbers = range(header.line + 2, header.line + 1 + len(lines))
+    return [column.string(0) for column in columns], [column[1:] for column in columns], line_numbers
+
+
+def _parse(path: Path | str, lines: list[str] | Lines, header: Header, least: int, quoted: bool) -> _Cells:
     csv.field_size_limit(2**31 - 1)
     reader = csv.reader(
         (line + "\n" for line in islice(lines, header.line, None)),
@@ -118,10 +156,7 @@ def _read(path: Path | str, lines: list[str] | Lines, header: Header, least: int
     spans = _unpacked(packed.getvalue())
     if len(spans) != width * len(line_numbers):
         raise InputError(f"{path}: has zero bytes, where text is expected; copy the file again")
-    columns = [spans[at::width] for at in range(width)]
-    while titles and not titles[-1].strip() and not columns[-1].lengths.any():
-        del titles[-1], columns[-1]
-    return Table(path, list(map(_unescaped, titles)), columns, line_numbers, quoted)
+    return titles, [spans[at::width] for at in range(width)], line_numbers
 
 
 def _packed(cells: list[str]) -> bytes:
@@ -130,10 +165,13 @@ def _packed(cells: list[str]) -> bytes:
 
 
 def _unpacked(data: bytes) -> Spans:
-    values = np.frombuffer(data, np.uint8)
-    ends = np.flatnonzero(values == 0)
-    cells = Spans(data, np.append(0, ends + 1)[:-1], ends)
-    marked = np.flatnonzero(values[cells.starts] == ord("'"))
+    ends = places_of(data, 0)
+    return Spans(data, np.append(0, ends + 1)[:-1], ends)
+
+
+def _without_marks(cells: Spans) -> Spans:
+    """Takes off, in place, the apostrophes of `format_rows`."""
+    marked = np.flatnonzero(np.frombuffer(cells.data, np.uint8).take(cells.starts, mode="clip") == ord("'"))
     cells.starts[marked] += np.array([cell != _unescaped(cell) for cell in cells[marked].strings()], bool)
     return cells
 

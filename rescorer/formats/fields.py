@@ -21,7 +21,7 @@ from rescorer.conversation.corpus import Names
 from rescorer.formats.files import to_bytes, to_text
 from rescorer.text import Text, offsets_of
 
-_LARGE = 4 << 20  # bytes
+_LARGE, _BLOCK = 4 << 20, 1 << 18  # bytes
 _LF, _CR = 10, 13
 _NO_LIMIT = 1 << 62
 
@@ -38,7 +38,7 @@ class Spans:
     def lines(cls, data: bytes) -> "Spans":
         """Every line, blank ones too, without its line ending or the file's byte-order mark."""
         array = np.frombuffer(data, np.uint8)
-        ends = np.flatnonzero(array == _line_end(data))
+        ends = places_of(data, _line_end(data))
         first = _start(data)
         if len(data) > (ends[-1] + 1 if len(ends) else first):
             ends = np.append(ends, len(data))
@@ -161,6 +161,12 @@ class Spans:
         ):
             raise IndexError("spans reach outside their data")
         return np.frombuffer(self.data, np.uint8), starts, ends
+
+
+def places_of(data: bytes, byte: int) -> np.ndarray:
+    """Where the byte occurs. A mask of the whole file would cost more to allocate than to fill."""
+    array, firsts = np.frombuffer(data, np.uint8), range(0, len(data) + 1, _BLOCK)
+    return np.concatenate([np.flatnonzero(array[first : first + _BLOCK] == byte) + first for first in firsts])
 
 
 def _is_worth_compiling(data: bytes) -> bool:

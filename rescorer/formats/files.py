@@ -4,6 +4,7 @@ Nothing here asks what it replaces: a path that the user named goes through `out
 """
 
 import ctypes
+import io
 import os
 import re
 import shutil
@@ -34,6 +35,8 @@ def open_bytes(path: Path) -> Iterator[IO[bytes]]:
 
 def read_bytes(path: Path) -> bytes:
     with open_bytes(path) as file:
+        if isinstance(file, io.BufferedReader) and path.is_file() and not is_stream(path):
+            return path.read_bytes()  # `file` would copy it all once more, to join it to what was peeked at
         return file.read()
 
 

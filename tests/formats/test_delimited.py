@@ -3,7 +3,7 @@ import io
 from unittest import mock
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rescorer import InputError
@@ -11,6 +11,7 @@ from rescorer.formats import columns, delimited
 from rescorer.formats.delimited import find_header, format_rows, read_cells
 
 CELLS = st.text("a1=+-@'\", ;", max_size=5).map(str.strip)
+ODD_CELLS = [" a", '"a"', '"a" b', "a\0", "\u3000", "'=1", "'kay", "#"]
 
 
 def read(text):
@@ -45,7 +46,29 @@ def test_blocks_of_any_size_give_the_same_table(cells, line_end, size):
         lines = delimited.Lines(text.encode())
         assert list(lines) == columns.split_lines(text.encode())
         table = read_cells("table", lines, delimited.Header(0, ",", whole.titles))
-    assert list(table.rows()) == list(whole.rows()) and table.line_numbers == whole.line_numbers
+    assert list(table.rows()) == list(whole.rows()) and list(table.line_numbers) == list(whole.line_numbers)
+
+
+@settings(max_examples=600)
+@given(
+    st.lists(st.lists(st.sampled_from(["a", "é b", "", "id", "text", *ODD_CELLS]), min_size=2, max_size=2), max_size=3),
+    st.sampled_from(["", "", "\n", "u", "u,a,b\nv\n", "\r"]),
+    st.sampled_from(["", "\ufeff", "a title, a comma\n"]),
+    st.sampled_from(["\n", "\r\n", "\r"]),
+    st.sampled_from(",\t"),
+)
+def test_a_table_that_is_only_cut_equals_one_that_the_csv_module_reads(rows, after, before, line_end, separator):
+    text = before + "\n".join(map(",".join, [("id", "text"), *rows])) + after
+    data = text.replace("\n", line_end).replace(",", separator).encode()
+
+    def outcome(lines):
+        try:
+            table = read_cells("table", lines, delimited.Header(before.count("\n"), separator, ["id", "text"]))
+        except InputError as error:
+            return str(error)
+        return table.titles, list(table.rows()), list(table.line_numbers), table.quoted
+
+    assert outcome(delimited.Lines(data)) == outcome(columns.split_lines(data))
 
 
 def test_a_zero_byte_shifts_no_cell():

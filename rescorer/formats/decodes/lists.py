@@ -5,6 +5,7 @@ from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -65,16 +66,22 @@ class Lists(Generic[Source]):
 
 @dataclass(frozen=True)
 class NewCosts:
-    """For each hypothesis, in the input's order."""
+    """For each hypothesis, in the input's order. Some formats write only `graph`, so the rest waits to be asked for."""
 
+    lists: Lists[Any]
+    unit: Unit
     graph: np.ndarray
-    score: np.ndarray  # the total, in the input's own unit
-    ranking: np.ndarray  # the hypothesis for each place, best first within each list; ties keep their order
+    total: np.ndarray
 
-    @classmethod
-    def of(cls, lists: Lists[Any], unit: Unit, graph: np.ndarray, total: np.ndarray) -> "NewCosts":
-        ranking = np.lexsort((total, np.repeat(lists.first[:-1], np.diff(lists.first))))
-        return cls(graph, unit.scores(lists.totals, total) if lists.totals else rounded(-total), ranking)
+    @cached_property
+    def score(self) -> np.ndarray:
+        """The total, in the input's own unit."""
+        return self.unit.scores(self.lists.totals, self.total) if self.lists.totals else rounded(-self.total)
+
+    @cached_property
+    def ranking(self) -> np.ndarray:
+        """The hypothesis for each place, best first within each list; ties keep their order."""
+        return np.lexsort((self.total, np.repeat(self.lists.first[:-1], np.diff(self.lists.first))))
 
 
 def check_costs(name: str, lists: Lists[Any]) -> None:
@@ -229,5 +236,5 @@ class ListDecode(Decode, Generic[Source]):
             raise RuntimeError("a hypothesis was not rescored")
         lost = dict.fromkeys(losers(lists.first, list(lists.offers), total))
         kept = with_offers(self._lists(part), [offer for row, offer in lists.offers.items() if row not in lost])
-        self._save(out, part, kept, NewCosts.of(kept, self._unit, np.delete(graph, [*lost]), np.delete(total, [*lost])))
+        self._save(out, part, kept, NewCosts(kept, self._unit, np.delete(graph, [*lost]), np.delete(total, [*lost])))
         self._loaded.clear()  # saving may have changed the source

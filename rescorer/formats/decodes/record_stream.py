@@ -72,6 +72,6 @@ class RecordStream:
         check_costs(name, lists)
         total, offers = rescore(lists, order.scale or 1.0, units.unit.name)
         lists = with_offers(lists, offers)
-        document.rerank(NewCosts.of(lists, units.unit, total - lists.acoustic, total), offers)
+        document.rerank(NewCosts(lists, units.unit, total - lists.acoustic, total), offers)
         if learn:
             self.units, self._order = units, order
