@@ -26,6 +26,7 @@ class Bench:
     models: dict[str, Path]  # given ones, by kind
     repeats: int
     quick: bool
+    torch_python: Path | None
 
     def made(self, name: str, make: Callable[[Path], object]) -> Path:
         """An input that `make` writes, unless an earlier run left it in the work directory."""
@@ -77,6 +78,15 @@ class Bench:
     def ten_utterances(self) -> Path:
         return self.generated("ten", generate.ten_utterances, self.first_job(), self.root / DATA)
 
+    def whisper(self) -> Path:
+        """Whisper's lists of the eval set."""
+        return self.generated(
+            "whisper.jsonl", generate.gunzip, SHARED / "bench/whisper/eval.jsonl.gz", 20 if self.quick else None
+        )
+
+    def english(self) -> list[object]:
+        return [RESCORER, "rescore", "english", self.whisper(), self.whisper(), self.out("english.jsonl")]
+
     def peer(self, name: str, jobs: int = 1) -> list[object]:
         return ["peer.sh", name, self.decode(), self.out("peer"), jobs]
 
@@ -86,10 +96,13 @@ class Bench:
     def out(self, name: str) -> Path:
         return self.work / "out" / name
 
+    def empty_out(self) -> None:
+        shutil.rmtree(self.work / "out", ignore_errors=True)
+        (self.work / "out").mkdir(parents=True)
+
     def measure(self, *commands: Command) -> list[Usage]:
         def afresh(command: Command) -> Usage:
-            shutil.rmtree(self.work / "out", ignore_errors=True)
-            (self.work / "out").mkdir(parents=True)
+            self.empty_out()
             return warm(command, self.root)
 
         return in_turn(self.repeats, *(partial(afresh, command) for command in commands))

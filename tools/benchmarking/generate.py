@@ -3,13 +3,15 @@
 Each function writes its first argument. They rely on the benchmark's binary lattices and AMI ids.
 """
 
+import json
 import random
 import re
 import shutil
 import subprocess
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import cycle, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -63,8 +65,9 @@ def _kaldi(line: str, given: bytes, cwd: Path | None = None) -> bytes:
     ).stdout
 
 
-def gunzip(out: Path, source: Path) -> None:
-    out.write_bytes(igzip.decompress(source.read_bytes()))
+def gunzip(out: Path, source: Path, lines: int | None = None) -> None:
+    with igzip.open(source) as file:
+        out.write_bytes(b"".join(islice(file, lines)))
 
 
 def first_job(out: Path, decode: Path) -> None:
@@ -89,6 +92,46 @@ def lists(out: Path, decode: Path, lang: Path, length: int) -> None:
     word = {number: word for word, number in map(str.split, (lang / "words.txt").read_text().splitlines())}
     rows = map(str.split, linear.decode().splitlines())
     _write(out / "text", (" ".join([key, *map(word.__getitem__, numbers)]) for key, *numbers in rows))
+
+
+def hypotheses(lists: Path) -> dict[str, list[tuple[str, float, float]]]:
+    """Each utterance's words, graph costs and acoustic costs, from what `lists` wrote."""
+    found = defaultdict(list)
+    columns = ((lists / name).read_text().splitlines() for name in ("text", "lm_cost", "ac_cost"))
+    for text, graph, acoustic in zip(*columns, strict=True):
+        key, _, words = text.partition(" ")
+        found[key.rpartition("-")[0]].append((words, float(graph.split()[1]), float(acoustic.split()[1])))
+    return found
+
+
+def json_lines(out: Path, lists: Path, data: Path, length: int, count: int) -> None:
+    """The first lists that have this length, in the order in which they would arrive."""
+    found, placed = hypotheses(lists), segments(data)
+    keys = sorted(
+        (key for key in found if len(found[key]) == length), key=lambda key: (placed[key].conversation, placed[key].end)
+    )
+    nbest = (
+        [{"text": words, "score": -graph - 0.11 * acoustic} for words, graph, acoustic in found[key]] for key in keys
+    )
+    _write(
+        out,
+        (
+            json.dumps({"id": key, **placed[key]._asdict(), "nbest": each})
+            for key, each in zip(keys[:count], nbest, strict=False)
+        ),
+    )
+
+
+def tiny_conversations(out: Path, source: Path, count: int) -> None:
+    """Conversations of two utterances, from Whisper's lists over and over."""
+    records = enumerate(islice(cycle(map(json.loads, source.read_text().splitlines())), 2 * count))
+    _write(
+        out,
+        (
+            json.dumps(record | {"id": f"u{row}", "conversation": f"c{row // 2}", "nbest": record["nbest"][:2]})
+            for row, record in records
+        ),
+    )
 
 
 def rearranged(

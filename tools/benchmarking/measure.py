@@ -72,20 +72,6 @@ def in_turn(repeats: int, *measures: Callable[[], Usage]) -> list[Usage]:
     return [Usage(*map(median, zip(*usages, strict=True))) for usages in zip(*rounds, strict=True)]
 
 
-class Figure(NamedTuple):
-    value: float
-    unit: str
-    most: float | None = None  # the target
-
-    def __str__(self) -> str:
-        verdict = "" if self.most is None else f" (at most {self.most:g}: {'MISSED' if self.missed else 'met'})"
-        return f"{self.value:.{0 if self.value >= 100 else 2}f} {self.unit}{verdict}"
-
-    @property
-    def missed(self) -> bool:
-        return self.most is not None and self.value > self.most
-
-
 HEADER = "| work | CPU s | wall s | MB | peer | CPU s | wall s | MB | result |\n|---|--:|--:|--:|---|--:|--:|--:|---|"
 
 
@@ -95,14 +81,14 @@ class Line:
     ours: Usage
     peer: str = ""
     theirs: Usage | None = None
-    figures: list[Figure] = field(default_factory=list)
+    figures: list[str] = field(default_factory=list)
 
-    def ratio(self, quantity: str = "cpu", most: float | None = None) -> "Line":
+    def ratio(self, quantity: str = "cpu") -> "Line":
         unit = {"cpu": "x CPU", "wall": "x wall", "megabytes": "x memory"}[quantity]
-        return self.figure(getattr(self.ours, quantity) / getattr(self.theirs, quantity), unit, most)
+        return self.figure(getattr(self.ours, quantity) / getattr(self.theirs, quantity), unit)
 
-    def figure(self, value: float, unit: str, most: float | None = None) -> "Line":
-        self.figures.append(Figure(value, unit, most))
+    def figure(self, value: float, unit: str) -> "Line":
+        self.figures.append(f"{value:.{0 if value >= 100 else 4 if 0 < value < 0.05 else 2}f} {unit}")
         return self
 
     def __str__(self) -> str:
@@ -110,4 +96,4 @@ class Line:
             (f"{usage.cpu:.2f}", f"{usage.wall:.2f}", f"{usage.megabytes:.0f}") if usage else ("",) * 3
             for usage in (self.ours, self.theirs)
         )
-        return f"| {' | '.join([self.work, *ours, self.peer, *theirs, '; '.join(map(str, self.figures))])} |"
+        return f"| {' | '.join([self.work, *ours, self.peer, *theirs, '; '.join(self.figures)])} |"

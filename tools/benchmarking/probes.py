@@ -5,12 +5,11 @@ import os
 import re
 import tempfile
 import time
-from collections import defaultdict
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
-from benchmarking.generate import segments
+from benchmarking import generate
 from benchmarking.measure import Usage, timed
 
 HOUR = 3600
@@ -79,12 +78,11 @@ def live(model: Path, old_lm: Path, data: Path, lists: Path, hours: int) -> Live
     """One session hears the same hour of meetings again and again, so that the hours can be compared."""
     import rescorer
 
-    hypotheses, placed = defaultdict(list), segments(data)
-    columns = ((lists / name).read_text().splitlines() for name in ("text", "lm_cost", "ac_cost"))
-    for text, graph, acoustic in zip(*columns, strict=True):
-        key, _, words = text.partition(" ")
-        costs = float(graph.split()[1]), float(acoustic.split()[1])
-        hypotheses[key.rpartition("-")[0]].append(rescorer.Hypothesis(words, cost=costs[0], acoustic_cost=costs[1]))
+    placed = generate.segments(data)
+    hypotheses = {
+        key: [rescorer.Hypothesis(words, cost=graph, acoustic_cost=acoustic) for words, graph, acoustic in found]
+        for key, found in generate.hypotheses(lists).items()
+    }
 
     hour, offset = [], 0.0
     in_order = sorted(hypotheses, key=lambda key: (placed[key].conversation, placed[key].end))
