@@ -51,8 +51,12 @@ class FileOutput:
         if self.suffixes and form_suffix(path) not in self.suffixes:
             raise InputError(f"{path}: not a name for the {self.name}; give one that ends in {_either(self.suffixes)}")
         _check_place(path, inputs, is_directory=False)
-        if _has_content(path) and _read_mark(path) != self._mark(path):
+        if _has_content(path) and not self.wrote(path):
             raise _foreign(path, self.name)
+
+    def wrote(self, path: Path) -> bool:
+        """Whether the file is an output of this kind, and unchanged."""
+        return path.is_file() and bool(mark := _read_mark(path)) and mark == self._mark(path)
 
     @contextmanager
     def guarding(self, paths: Sequence[Path], inputs: Sequence[Path] = ()) -> Iterator[None]:

@@ -37,7 +37,8 @@ def rescorer_for(
     """`extra_names` are those of the input's further costs."""
     weights, which = _suitable(model, bool(old_lm), options, found)
     weights = _overridden(weights, options, found.kind)
-    log.log(logging.WARNING if model.tuned and which != _TUNED or found.is_foreign else logging.INFO, which)
+    if not options.leaves_out_the_model:
+        log.log(logging.WARNING if model.tuned and which != _TUNED or found.is_foreign else logging.INFO, which)
     if weights.uses(OLD_LM) and not old_lm:
         raise InputError("--old-weight needs the old LM; give --lang or --old-lm")
     present = [*_OWN, *map(extra_cost, extra_names), *(term.name for term in options.terms)]
@@ -125,7 +126,7 @@ def _carried_over(tuned: Weights, kind: InputKind) -> Weights:
 
 
 def _overridden(weights: Weights, options: RescoreOptions, kind: InputKind) -> Weights:
-    if options.weights.get(BASE_LM) == options.weights.get(CONVERSATION) == 0:  # then no LM goes, unless it is said
+    if options.leaves_out_the_model:  # then no LM goes, unless it is said
         weights = Weights(Calibration(kind.acoustic_scale, scale=kind.scale), kind.acoustic_scale)
     terms = {term.name: term.weight / weights.first_pass.scale for term in options.terms} | weights.terms
     if options.sets_the_lms:

@@ -29,6 +29,10 @@ class RescoreOptions:
     def sets_the_lms(self) -> bool:
         return self.graph_weight is not None or not self.weights.keys().isdisjoint((OLD_LM, BASE_LM, CONVERSATION))
 
+    @property
+    def leaves_out_the_model(self) -> bool:
+        return self.weights.get(BASE_LM) == self.weights.get(CONVERSATION) == 0
+
     def __post_init__(self) -> None:
         if self.context not in CONTEXTS:
             raise InputError(f"there is no context {self.context!r}; choose from {', '.join(CONTEXTS)}")

@@ -26,12 +26,13 @@ from rescorer.formats.decodes.json_lists import JsonLists
 from rescorer.formats.files import open_bytes
 from rescorer.formats.model_dir import load_model
 from rescorer.formats.nist import read_rttm
-from rescorer.formats.outputs import form_suffix
+from rescorer.formats.outputs import RESCORED_FILE, form_suffix
 from rescorer.formats.tagger_dir import load_tagger
 from rescorer.formats.transcript_files import TranscriptFiles
 from rescorer.formats.transcripts import Hypotheses
 from rescorer.formats.word_times import frame_shift_of
 from rescorer.model.model import Model
+from rescorer.model.weights import BASE_LM, CONVERSATION
 from rescorer.rescoring.options import OldLm, RescoreOptions
 from rescorer.rescoring.passes import Passes
 from rescorer.text import Text
@@ -80,6 +81,9 @@ def transcript(
             files.check_conversations()
 
         if isinstance(given, Decode):
+            if any(map(RESCORED_FILE.wrote, given.inputs)) and not options.sets_the_lms:
+                log.info("%s: was written by `rescore`, so the model's scores are not added again", given.name)
+                options = replace(options, weights={**options.weights, BASE_LM: 0.0, CONVERSATION: 0.0})
             passes = Passes(model if isinstance(model, Model) else load_model(model), corpus, given, old_lm, options)
             heard = hearing.rescored(passes, frame_shift or frame_shift_of(given))
         elif options.terms or options.pretrained_lm:
