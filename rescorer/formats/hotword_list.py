@@ -2,51 +2,69 @@
 
 import logging
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from rescorer.errors import InputError, examples
 from rescorer.formats.columns import read_plain, split_lines
+from rescorer.formats.decodes.records import field_of
+from rescorer.formats.delimited import Header, find_header, read_cells
 
 log = logging.getLogger(__name__)
 
 MOST_WEIGHT = 10.0
+_LONGEST_LINE = 500
 
 _NUMBER = r"[-+]?(?:\d+(?:[.,]\d*)?|\.\d+)(?:e[-+]?\d+)?"
 # As a table or another recogniser's list has it. `10:30` and `1,000` are no weights.
 _WEIGHTED = re.compile(rf"""(?i)(.*?)(?:\t|[;|]|(?<!\d)[,:]|[,:](?= )|,(?=\d+\.|\d$|"))[\s"]*({_NUMBER})"?""")
 _SPACED = re.compile(rf"(?i)(.*\S) +({_NUMBER})")
-_TITLES = re.compile(r"(?i)\W*(hot ?word|word|phrase|term|name|keyword)s?\W+(weight|boost|score)s?\W*")
+_PHRASE_TITLES = tuple(
+    name + plural for name in ("hotword", "phrase", "word", "term", "keyword", "name") for plural in ("", "s")
+)
+_WEIGHT_TITLES = ("weight", "boost", "score")
+
+_Row = tuple[str, str, str]  # its place for messages, the phrase, and the weight or ""
 
 
 def read_hotwords(path: Path) -> dict[str, float]:
-    """Each phrase with its weight. Empty rows, # comments, and a header with what stands above it are skipped."""
-    lines = [line.strip(" \t;,|\ufeff") for line in split_lines(read_plain(path))]
-    header = next((number for number, line in enumerate(lines, 1) if _TITLES.fullmatch(line)), 0)
-    rows = {
-        number: line
-        for number, line in enumerate(lines[header:], header + 1)
-        if any(map(str.isalnum, line)) and not line.startswith("#") and not _TITLES.fullmatch(line)
-    }
-    if long := next((number for number, line in rows.items() if len(line) > 500), None):
-        raise InputError(f"{path}, line {long}: too long for a hotword; write one name or phrase a line")
-    marked = {number: match for number, line in rows.items() if (match := _WEIGHTED.fullmatch(line))}
-    spaced = {} if marked else _spaced_weights(path, rows)
-    hotwords = {}
-    for number, line in rows.items():
-        match = marked.get(number) or spaced.get(number)
-        phrase, weight = (match[1].strip(" \t;,|"), _number(match[2])) if match else (line, 1.0)
-        if "\udc80" <= max(phrase, default="") <= "\udcff":
-            raise InputError(f"{path}, line {number}: not UTF-8; save the file in that encoding")
-        if "\t" in phrase or ";" in phrase or ("," in phrase and not re.search(r'"|, |\d,\d', phrase)):
-            raise InputError(f"{path}, line {number}: {line!r:.60} is no phrase and weight; write one hotword a line")
-        if abs(weight) > MOST_WEIGHT:
-            raise InputError(
-                f"{path}, line {number}: the weight is {weight:g}; 1 is usual, and {MOST_WEIGHT:g} the most"
-            )
-        hotwords[" ".join(phrase.strip('"').removeprefix("- ").split())] = weight
+    """Each phrase with its weight, from plain lines or from a table that has titles for both."""
+    lines, hotwords = split_lines(read_plain(path)), {}
+    header = find_header(lines, lambda titles: field_of(titles, _PHRASE_TITLES) and field_of(titles, _WEIGHT_TITLES))
+    for place, phrase, weight in _table_rows(path, lines, header) if header else _plain_rows(path, lines):
+        if re.search("[\udc80-\udcff]", phrase):
+            raise InputError(f"{place}: not UTF-8; save the file in that encoding")
+        if weight and not (re.fullmatch(_NUMBER, weight.lower()) and abs(_number(weight)) <= MOST_WEIGHT):
+            raise InputError(f"{place}: the weight is {weight:.40}; 1 is usual, and {MOST_WEIGHT:g} the most")
+        if phrase.strip():
+            hotwords[" ".join(phrase.split())] = _number(weight or "1")
     if not hotwords:
         log.warning("%s: holds no hotwords", path)
     return hotwords
+
+
+def _table_rows(path: Path, lines: list[str], header: Header) -> Iterator[_Row]:
+    table = read_cells(path, lines, header)
+    for row, cells in enumerate(table.rows()):
+        record = dict(zip(table.titles, cells, strict=True))
+        phrase, weight = (record.get(field_of(record, names) or "", "") for names in (_PHRASE_TITLES, _WEIGHT_TITLES))
+        yield table.place(row), phrase, weight.strip()
+
+
+def _plain_rows(path: Path, lines: list[str]) -> Iterator[_Row]:
+    """Empty rows and # comments are skipped."""
+    stripped = enumerate((line.strip(" \t;,|\ufeff") for line in lines), 1)
+    rows = {number: line for number, line in stripped if any(map(str.isalnum, line)) and not line.startswith("#")}
+    if long := next((number for number, line in rows.items() if len(line) > _LONGEST_LINE), None):
+        raise InputError(f"{path}, line {long}: too long for a hotword; write one name or phrase a line")
+    weighted = {number: match for number, line in rows.items() if (match := _WEIGHTED.fullmatch(line))}
+    weighted = weighted or _spaced_weights(path, rows)
+    for number, line in rows.items():
+        phrase, weight = weighted[number].groups() if number in weighted else (line, "")
+        phrase, place = phrase.strip(" \t;,|"), f"{path}, line {number}"
+        if "\t" in phrase or ";" in phrase or ("," in phrase and not re.search(r'"|, |\d,\d', phrase)):
+            raise InputError(f"{place}: {line!r:.60} is no phrase and weight; write one hotword a line")
+        yield place, phrase.strip('"').removeprefix("- "), weight
 
 
 def _spaced_weights(path: Path, rows: dict[int, str]) -> dict[int, re.Match[str]]:

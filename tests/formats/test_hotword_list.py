@@ -17,6 +17,7 @@ def read(tmp_path, content):
         "Our list\nphrase,weight\nAoife,\n,\nSão Paulo,2.5\n",
         'word;boost\n"Aoife";"1"\n"São Paulo";"2,5"\n',
         'Aoife,1\rSão Paulo,"2,5"\r',
+        "Weight\tRemarks\tHot word\n\tnew\tAoife\n2.5\t\tSão Paulo\n",
         "Aoife 1\nSão Paulo 2.5\n",
         "- Aoife\n- São Paulo :2.5\n",
     ],

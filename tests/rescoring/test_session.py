@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from rescorer import Hypothesis, InputError, Session, load_model
+from rescorer import Hypothesis, InputError, PretrainedLm, Session, load_model
 from tests import talk
 
 
@@ -173,3 +173,20 @@ def test_a_session_that_release_0_1_saved_goes_on(tmp_path):
     asked = [Hypothesis("the kumi", acoustic_cost=5.0)], "bob", 6.0, 7.0
     restored, replayed, fresh = (session.rescore(*asked)[0].cost for session in (restored, replayed, fresh))
     assert restored == pytest.approx(replayed, abs=1e-4) and restored < fresh - 0.1
+
+
+def test_a_pretrained_lm_gives_the_costs_of_past_context_also_after_restoring(tmp_path):
+    from tests.pretrained_lms import save_tiny
+
+    lm, rows = PretrainedLm(save_tiny(tmp_path / "lm")), in_end_order(talk.utterances(9, 1, 24))
+    model = talk.with_weights(talk.model("base"), base=0.3)
+    source = talk.write_lists(tmp_path / "in", rows)
+    talk.rescore(model, rows, source, tmp_path / "out", context="past", pretrained_lm=lm)
+    first, second = (Session(model, pretrained_lm=lm) for _ in range(2))
+    costs = follow(first, rows[:12])
+    first.save(tmp_path / "state")
+    second.restore(tmp_path / "state")
+    costs |= follow(second, rows[12:])
+    assert costs != follow(Session(model), rows)
+    for key, expected in talk.graph_costs(tmp_path / "out").items():
+        assert costs[key] == pytest.approx(expected, abs=2e-3)
