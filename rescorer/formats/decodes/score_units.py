@@ -5,7 +5,7 @@ The costs are in nats, and never fall along a ranked list, so the cheapest hypot
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -127,13 +127,18 @@ class Unit:
             scores[np.lexsort((costs, totals.owner))] = totals.scores
             return scores
         is_same = totals.over_list(np.logical_and, np.isclose(costs, before, rtol=1e-12, atol=_TIE / 10))
+        factor = self._factor(totals)
+        if self.averaged or self.ranked_per_token:  # a reader will take the usual length from the new order
+            reordered = replace(totals, tokens=totals.tokens[np.lexsort((costs, totals.owner))])
+            stretch = reordered.usual_length / totals.usual_length
+            factor, before = factor * stretch, before * stretch
         if self.name != "sums" or self.ranked_per_token:
             # Only differences count. The level stays the input's, by which the unit is known again.
             combine = np.maximum if self.averaged else np.logaddexp
             with np.errstate(invalid="ignore"):
                 shift = totals.over_list(combine, -costs) - totals.over_list(combine, -before)
             costs = costs + np.nan_to_num(shift)
-        scores = -costs / self._factor(totals)
+        scores = -costs / factor
         if self.name == "probabilities":
             scores = np.exp(scores - np.maximum(totals.over_list(np.maximum, scores), 0))
         return np.where(is_same, totals.scores, rounded(scores))
