@@ -59,15 +59,18 @@ def test_a_loop_earns_nothing_and_the_words_before_it_keep_what_they_earn(said, 
 def test_an_odd_length_gains_nothing_on_the_best_of_a_usual_length(sizes, tolerance, unit, seed):
     random, owner = np.random.default_rng(seed), np.repeat(2 * np.arange(len(sizes)), sizes)
     length, before, after = random.uniform(0, [[12], [4], [9]], (3, len(owner)))
-    expected = []
+    is_cut_off, expected = random.random(len(owner)) < 0.2, []
     for each in np.unique(owner):
         members = np.flatnonzero(owner == each)
         chance = {i: np.exp(-before[i]) / np.exp(-before[members]).sum() for i in members}
         median = min(length[i] for i in members if sum(chance[j] for j in members if length[j] <= length[i]) >= 0.5)
         usual = [i for i in members if abs(length[i] - median) <= tolerance]
+        usual = [i for i in usual if not is_cut_off[i]] or usual
         least = after[usual].min() + unit * (before - before[usual].min())
         expected += [after[i] if i in usual else max(after[i], least[i]) for i in members]
-    assert after + hold_odd_lengths(owner, length, tolerance, before, unit, after) == pytest.approx(expected)
+    assert after + hold_odd_lengths(owner, length, tolerance, before, unit, after, is_cut_off) == pytest.approx(
+        expected
+    )
 
 
 def with_tails(seed, beam, beyond):

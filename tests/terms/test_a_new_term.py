@@ -41,8 +41,10 @@ def test_it_needs_no_edit_elsewhere(tmp_path):
     with pytest.raises(InputError, match="shouted words"):
         Session(model)
 
-    ranked = Session(model, terms=terms).rescore([Hypothesis("the BANE"), Hypothesis("the bane", 0.2)], "ann")
-    assert ranked[0].text == "the bane"
+    ranked = Session(model, terms=terms).rescore(
+        [Hypothesis("SO THE BANE", 2, 5), Hypothesis("so the bane", 2, 7)], "ann"
+    )
+    assert ranked[0].text == "so the bane"
 
     with rescorer.open_decode(source) as decode:
         decided = list(decisions(Passes(model, corpus, decode, None, RescoreOptions("past", terms=terms))))
