@@ -35,7 +35,7 @@ class Hypotheses:
 
     def as_corpus(self, data: Path | None = None, utt2conv: Path | None = None, utt2spk: Path | None = None) -> Corpus:
         """Who spoke when comes from `data`, else from the hypotheses' own file, else from their ids."""
-        path = self._corpus_path()
+        path = self.corpus_path()
         placed = read_corpus(data, text=False, utt2conv=utt2conv, utt2spk=utt2spk) if data else None
         if path and path.is_dir():
             corpus = read_corpus(path, utt2conv=utt2conv, utt2spk=utt2spk)
@@ -52,7 +52,7 @@ class Hypotheses:
 
     def paired_with(self, references: Corpus) -> Paired:
         """The hypothesis for each reference."""
-        path = self._corpus_path()
+        path = self.corpus_path()
         given = self._read(path / "text" if path and path.is_dir() else path, references, marks=True)
         try:
             paired = _pair(references, given)
@@ -67,8 +67,8 @@ class Hypotheses:
             log.warning("%s: %d without a reference are not scored: %s", self.source, count, names)
         return paired
 
-    def _corpus_path(self) -> Path | None:
-        """None for a decode."""
+    def corpus_path(self) -> Path | None:
+        """The corpus file or data directory that holds them, or None for a decode."""
         path = Path(self.source)
         if (path / "best.txt").is_file():
             has_lattices = any(path.glob("lat.*.gz"))

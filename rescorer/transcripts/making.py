@@ -110,7 +110,7 @@ def is_written(source: Path | str) -> bool:
         with open_bytes(path) as file:
             if format_of(path, file.read(HEAD + 1)) == "text":  # anything passes for Kaldi's text, a broken decode too
                 return False
-    return (path.is_file() or path.is_dir()) and Hypotheses(source)._corpus_path() is not None
+    return (path.is_file() or path.is_dir()) and Hypotheses(source).corpus_path() is not None
 
 
 def _own_listing(decode: Decode) -> Listing:

@@ -69,6 +69,16 @@ def test_a_decode_is_read_before_and_after_rescoring(write, tmp_path, name):
         assert (list(corpus.text), corpus.speaker.tolist()) == ([["c", "b"], ["c"]], ["ann", "bo"])
 
 
+@pytest.mark.parametrize("name", DECODES)
+def test_a_decode_has_no_corpus_path_unless_it_holds_its_best_paths(write, tmp_path, name):
+    source = write(name, DECODES[name])
+    assert Hypotheses(source).corpus_path() is None
+    assert Hypotheses(tmp_path / "ref.tsv").corpus_path() == tmp_path / "ref.tsv"
+    if source.is_dir():
+        best = put(source / "best.txt", "u1 a b\nu2 c\n")
+        assert Hypotheses(source).corpus_path() == best
+
+
 def test_lattices_take_lang_and_an_acoustic_scale(write):
     write("lang", {"words.txt": "".join(f"{word} {n}\n" for n, word in enumerate(SYMBOLS))})
     write("decode", DECODES["decode"])
