@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from rescorer.cli.common import DIRECTORY, EXISTING, FILE, MODEL
+from rescorer.cli.common import DIRECTORY, EXISTING, FILE, MODEL, TAGGER
 from rescorer.cli.corpus_options import who_and_when_options
 from rescorer.cli.decode_options import POSITIVE, lang_symbols, read_noted
 from rescorer.errors import InputError
@@ -49,7 +49,7 @@ def _border(_: click.Context, option: click.Parameter, value: Any) -> int | None
     type=click.Choice(["position", "clusters", "labels", "predicted"]),
     help="Where dialog acts come from.  [default: predicted with --tagger, else position]",
 )
-@click.option("--tagger", type=DIRECTORY, help="From `rescorer acts train`, for --acts predicted.")
+@click.option("--tagger", type=TAGGER, help="`english`, or one from `rescorer acts train`, for --acts predicted.")
 @click.option("--pieces", metavar="SPM_MODEL|SIZE", help="Work on subwords: a sentencepiece model, or a size to train.")
 @click.option("--border", "-b", default="3", metavar="B|auto", callback=_border, help="Words in a turn's start act.")
 @click.option(

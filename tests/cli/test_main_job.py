@@ -45,6 +45,11 @@ def test_an_estimated_lm_written_as_arpa_scores_the_same(cli, files, tmp_path):
     }
 
 
+def test_train_takes_the_packages_tagger_by_name(cli, files, tmp_path):
+    arguments = ["--train", "data.tsv", "--kind", "cc1", "--order", 1, "--tagger", "english"]
+    assert "15 acts" in cli("train", tmp_path / "model", *arguments, cwd=files).stderr
+
+
 def test_tune_saves_where_it_is_told(cli, files, tmp_path):
     before = (files / "model" / "model.json").read_bytes()
     printed = cli(
