@@ -93,6 +93,8 @@ def audio_name(record: Record) -> str:
 
 def own_id(record: Record) -> str:
     key = record.get(field_of(record, ID) or "")
+    if isinstance(key, float) and math.isfinite(key):  # pandas writes a column of whole numbers so, once it has a gap
+        return str(key).removesuffix(".0")
     return utterance_id(str(key)) if isinstance(key, str | int) else ""
 
 

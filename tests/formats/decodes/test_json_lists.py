@@ -33,6 +33,12 @@ def test_shapes(tmp_path, values):
     assert out.read_text().index('"b"') < out.read_text().index("É") and out.read_text().count("\n") == len(values)
 
 
+@pytest.mark.parametrize(("given", "key"), [(0, "0"), (0.0, "0"), (70.0, "70"), (1.5, "1.5"), ("0.0", "0.0")])
+def test_a_number_is_an_id(tmp_path, given, key):
+    for records in ([{"id": given, "audio": "x.wav", "nbest": [A, B]}], [A | {"id": given}, B | {"id": given}]):
+        assert read(lines(tmp_path, *records)) == {key: LISTS["u"]}
+
+
 def test_other_fields_stay_and_lists_without_ids_are_numbered(tmp_path):
     dialog = [{"text": "hello"}, {"speaker": "U", "nbest": [A | {"times": [1, 2]}, B]}, {"nbest": []}]
     source = put(tmp_path / "in", "\ufeff" + json.dumps([dialog], indent=2).replace("\n", "\r\n"))
