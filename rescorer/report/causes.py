@@ -2,9 +2,12 @@
 
 import numpy as np
 
-from rescorer.lattice.lattices import EPSILON, Lattices
-from rescorer.model.weights import INTERPOLATION, OLD_LM, PENALTY, WORD_BIASES, Weights
+from rescorer.lattice.lattices import EPSILON
+from rescorer.model.weights import INTERPOLATION, OLD_LM, PENALTY, POOLING, PRETRAINED_LM, SPOKEN_LENGTH, WORD_BIASES
+from rescorer.rescoring.bounded import BEHIND, ODD_LENGTH, REPEATS
 from rescorer.rescoring.rescorer import Rescorer, Result
+from rescorer.terms.context_text import ContextText
+from rescorer.terms.hotwords import Hotwords
 
 GRAPH = "graph cost reweighted"
 _PLAIN_NAMES = {
@@ -13,6 +16,14 @@ _PLAIN_NAMES = {
     INTERPOLATION: "guard for the recogniser's spelling",
     PENALTY: "word penalty",
     WORD_BIASES: "tuned bias of the word",
+    SPOKEN_LENGTH: "how long it takes to say",
+    POOLING: "hypotheses that are spoken alike, counted together",
+    PRETRAINED_LM: "the pretrained LM",
+    Hotwords.name: "your hotwords",
+    ContextText.name: "words of your context text",
+    REPEATS: "guard against repeated words",
+    ODD_LENGTH: "guard against cut-off or overlong hypotheses",
+    BEHIND: "not rescored: far behind, or in another language",
 }
 
 
@@ -20,23 +31,13 @@ def plain_name(cause: str) -> str:
     return _PLAIN_NAMES.get(cause, cause)
 
 
-def common_scale(weights: Weights, lattices: Lattices) -> float:
-    """The factor on rescored costs by which the acoustic cost, or else the one total, counts as much as before.
-
-    Tuning may raise all weights together, which changes no ranking and must not pass for a cause.
-    """
-    before, after = weights.first_pass.acoustic_scale, weights.acoustic_scale
-    if not lattices.acoustic.any():
-        before, after = 1.0, weights.graph
-    return before / after if before * after > 0 else 1.0
-
-
 def arc_causes(rescorer: Rescorer, result: Result, arcs: np.ndarray) -> dict[str, np.ndarray]:
     """What each cause adds to the cost of these arcs of the expansion. Together they take it from the cost under
-    `weights.first_pass` to the one that rescoring ranks by, times `common_scale`."""
+    `weights.first_pass` to the one that rescoring ranks by, divided by `Weights.stretch`: tuning may raise all weights
+    together, which must not pass for a cause."""
     scoring, weights, first_pass = result.scoring, rescorer.weights, rescorer.weights.first_pass
     expansion, lattices = scoring.expansion, scoring.tokenised.lattices
-    scale, origin = common_scale(weights, lattices), expansion.origin[arcs]
+    scale, origin = 1 / weights.stretch(bool(lattices.acoustic.any())), expansion.origin[arcs]
     query = np.full(len(expansion.origin), -1)
     query[expansion.query_arc] = np.arange(len(expansion.query_arc))
     causes = {

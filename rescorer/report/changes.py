@@ -9,7 +9,7 @@ from rescorer.formats.decodes import Batch
 from rescorer.lattice.paths import best_paths
 from rescorer.model.weights import BASE_LM, OLD_LM
 from rescorer.progress import progress
-from rescorer.report.causes import GRAPH, arc_causes, common_scale
+from rescorer.report.causes import GRAPH, arc_causes
 from rescorer.report.sources import Source, Winner, find_sources
 from rescorer.rescoring.conversations import gather
 from rescorer.rescoring.passes import Passes
@@ -88,7 +88,8 @@ def _of_batch(rescorer: Rescorer, batch: Batch, result: Result) -> list[Decision
         return np.subtract(*np.add.reduceat(cost, starts).reshape(2, -1)).tolist()
 
     causes = arc_causes(rescorer, result, arcs)
-    leads = -old_cost[arcs] / weights.first_pass.scale, new_cost[arcs] * common_scale(weights, tokenised.lattices)
+    stretch = weights.stretch(bool(tokenised.lattices.acoustic.any()))
+    leads = -old_cost[arcs] / weights.first_pass.scale, new_cost[arcs] / stretch
     savings = map(saving, (*leads, *causes.values()))
     for index, old_lead, new_lead, *gains in zip(changed.tolist(), *savings, strict=True):
         by_cause = dict(zip(causes, gains, strict=True))
