@@ -8,13 +8,13 @@ from pathlib import Path
 
 import click
 import numpy as np
-from command import Recipe
 
 from rescorer.acts.grammar import Grammar
 from rescorer.acts.objective import NOT_ACTS, acts_in, row_labels
 from rescorer.acts.scoring import Scores, score
 from rescorer.acts.tagger import Tagger
 from rescorer.acts.training import train_tagger
+from rescorer.cli import run_command
 from rescorer.conversation.corpus import Corpus
 from rescorer.formats.corpora import read_corpus
 from rescorer.formats.grammar_files import LANGUAGES, read_grammar
@@ -34,7 +34,7 @@ STRETCH = 20  # a sample is drawn in runs of so many rows, which keep their cont
 CORPUS = click.Path(exists=True, path_type=Path)
 
 
-@click.command(cls=Recipe, context_settings={"show_default": True})
+@click.command(context_settings={"show_default": True})
 @click.argument("train", type=CORPUS)
 @click.argument("dev", type=CORPUS)
 @click.argument("test", type=CORPUS)
@@ -114,4 +114,4 @@ def show(header: list[str], rows: Sequence[Sequence[object]]) -> None:
 
 
 if __name__ == "__main__":
-    main()
+    run_command(main)

@@ -9,16 +9,16 @@ from pathlib import Path
 import click
 import experiments
 import tables
-from command import Recipe
 from experiments import FOUR_GRAM, PAPER, Split
 
+from rescorer.cli import run_command
 from rescorer.cli.common import EXISTING
 from rescorer.cli.decode_options import read_noted
 from rescorer.conversation.corpus import Corpus, Utterance
 from rescorer.errors import InputError, examples
 
 
-@click.command(cls=Recipe, context_settings={"show_default": True})
+@click.command(context_settings={"show_default": True})
 @click.argument("corpus", type=EXISTING, nargs=-1, required=True)
 @click.option("--folds", type=click.IntRange(2), default=5, help="Each conversation is tested in one of them.")
 @click.option("--pieces", type=click.IntRange(2), help="Work on so many subwords, trained anew in each fold.")
@@ -55,4 +55,4 @@ def _pooled(paths: tuple[Path, ...]) -> Corpus:
 
 
 if __name__ == "__main__":
-    main()
+    run_command(main)

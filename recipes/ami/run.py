@@ -11,18 +11,16 @@ import click
 import experiments
 import tables
 from ami_annotations import OFFICIAL_URL, fetch, read_acts
-from command import Recipe
 from experiments import ACT_KINDS, FOUR_GRAM, Split
 
+from rescorer.cli import run_command
 from rescorer.formats.files import write_text
 from rescorer.formats.table import write_table
 
 log = logging.getLogger("rescorer.ami")
 
 
-@click.command(
-    cls=Recipe, context_settings={"show_default": True}, epilog=f"\b\nThe official annotations:\n{OFFICIAL_URL}"
-)
+@click.command(context_settings={"show_default": True}, epilog=f"\b\nThe official annotations:\n{OFFICIAL_URL}")
 @click.argument("annotations")
 @click.argument("out", type=click.Path(file_okay=False, path_type=Path), default="exp/ami")
 @click.option("--jobs", type=click.IntRange(1), default=2, help="Processes.")
@@ -85,4 +83,4 @@ def main(annotations: str, out: Path, jobs: int) -> None:
 
 
 if __name__ == "__main__":
-    main()
+    run_command(main)

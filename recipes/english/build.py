@@ -7,7 +7,8 @@ import click
 import numpy as np
 from training import spoken_corpus, train_english
 
-from rescorer import Corpus, InputError, save_model
+from rescorer import Corpus, save_model
+from rescorer.cli import run_command
 from rescorer.formats.model_dir import check_saveable
 
 # Each table, and whether its rows are single sentences or acts rather than a recogniser's segments.
@@ -27,15 +28,12 @@ TABLES = {
 def build(corpora: Path, out: Path, epochs: int, word_vectors: str) -> None:
     """Train on the tables in the folder CORPORA, and save the compact model as OUT."""
     random = np.random.default_rng(0)
-    try:
-        check_saveable(out)
-        corpus = Corpus.join([spoken_corpus(corpora / name, join_rows, random) for name, join_rows in TABLES.items()])
-        model = train_english(corpus, epochs, None if word_vectors == "none" else word_vectors, random)
-        save_model(model, out, compact=True)
-    except (InputError, OSError) as error:
-        raise click.ClickException(str(error)) from None
+    check_saveable(out)
+    corpus = Corpus.join([spoken_corpus(corpora / name, join_rows, random) for name, join_rows in TABLES.items()])
+    model = train_english(corpus, epochs, None if word_vectors == "none" else word_vectors, random)
+    save_model(model, out, compact=True)
     click.echo(f"saved {out}: {model.describe()}")
 
 
 if __name__ == "__main__":
-    build()
+    run_command(build)

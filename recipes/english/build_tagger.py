@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Train the `english` tagger on the dialog acts of the AMI corpus."""
+"""Train the `english` tagger on the dialog acts of the AMI corpus, and save it with its weights rounded to bytes."""
 
 from pathlib import Path
 
@@ -8,6 +8,7 @@ import click
 from rescorer import read_corpus
 from rescorer.acts.scoring import score
 from rescorer.acts.training import train_tagger
+from rescorer.cli import run_command
 from rescorer.cli.common import FILE
 from rescorer.formats.grammar_files import read_grammar
 from rescorer.formats.tagger_dir import load_tagger, save_tagger
@@ -27,4 +28,4 @@ def main(train: Path, dev: Path, out: Path) -> None:
 
 
 if __name__ == "__main__":
-    main()
+    run_command(main)
