@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import NoReturn
 
@@ -65,7 +66,7 @@ class Column:
     def keys(self, remedy: str = "give each line its own") -> Sequence[str]:
         """The column as ids, which must differ."""
         keys = self.cells
-        is_sorted = all(map(operator.lt, keys, keys[1:]))  # as Kaldi's are; quicker to see than that they differ
+        is_sorted = all(map(operator.lt, keys, islice(keys, 1, None)))  # as Kaldi's are; quicker than a set
         if not is_sorted and len(set(keys)) < len(keys):
             first: dict[str, int] = {}
             row = next(row for row, key in enumerate(keys) if first.setdefault(key, row) != row)

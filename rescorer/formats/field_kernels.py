@@ -2,12 +2,14 @@
 
 import numpy as np
 
-from rescorer.jit import kernel
+from rescorer.formats.unaligned import copy, load, trailing_zeros
+from rescorer.jit import inlined, kernel
 
 ANY_SPACE = -1
 _LF = 10
 _POWERS_OF_TEN = np.array([float(10**n) for n in range(23)])  # those that a double holds exactly
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_ABOVE_SPACE, _HIGH_BITS = np.uint64(0x2121212121212121), np.uint64(0x8080808080808080)  # in each of eight bytes
 
 
 @kernel
@@ -15,15 +17,26 @@ def _is_space(byte: int) -> bool:
     return byte <= 32 and (byte == 32 or 9 <= byte <= 13)
 
 
+@inlined
+def _word_end(data: np.ndarray, at: int, end: int) -> int:
+    """The next space, or `end`. Looking at eight bytes at once spares a mispredicted branch for most words."""
+    while at < end and at + 8 <= len(data):
+        eight = load(data, at, np.uint64)
+        printable = trailing_zeros((eight - _ABOVE_SPACE) & ~eight & _HIGH_BITS) >> 3
+        at += printable
+        if printable < 8:
+            break
+    while at < end and not _is_space(data[np.uint64(at)]):
+        at += 1
+    return at if at < end else end
+
+
 @kernel
 def join(data: np.ndarray, starts: np.ndarray, ends: np.ndarray, joined: np.ndarray) -> None:
     used = 0
     for row in range(len(starts)):
         joined[used] = _LF
-        used += 1
-        for at in range(starts[row], ends[row]):
-            joined[np.uint64(used)] = data[np.uint64(at)]
-            used += 1
+        used = copy(joined, used + 1, data, starts[row], ends[row])
 
 
 @kernel
@@ -42,9 +55,7 @@ def partition(
             while at < end and _is_space(data[np.uint64(at)]):
                 at += 1
             field_starts[row] = at
-            while at < end and not _is_space(data[np.uint64(at)]):
-                at += 1
-            field_ends[row] = at
+            field_ends[row] = at = _word_end(data, at, end)
             while at < end and _is_space(data[np.uint64(at)]):
                 at += 1
         else:
@@ -82,12 +93,14 @@ def intern(
                 at += 1
             if at == end or left <= 0:
                 break
-            first, key = at, 0
-            while at < end and not _is_space(data[np.uint64(at)]):
-                key = key * 257 + data[np.uint64(at)]
-                at += 1
-            length = at - first
-            slot = np.int64((np.uint64(key) * _GOLDEN) >> np.uint64(32)) & mask
+            first, at = at, _word_end(data, at, end)
+            length, key = at - first, 0
+            if length < 8 and first + 8 <= len(data):
+                key = load(data, first, np.int64) & (1 << 8 * length) - 1
+            else:
+                for i in range(length):
+                    key = key * (256 if length < 8 else 257) + data[np.uint64(at - 1 - i)]
+            slot = np.int64((np.uint64(key ^ key >> 29) * _GOLDEN) >> np.uint64(32)) & mask
             word = table[slot] - 1
             while word >= 0:
                 if entries[word, 0] == key and entries[word, 1] == length:
@@ -106,9 +119,7 @@ def intern(
                 table[slot] = words
                 entries[word, 0], entries[word, 1], entries[word, 2] = key, length, used + 1
                 joined[used] = _LF
-                for i in range(length):
-                    joined[used + 1 + i] = data[first + i]
-                used += length + 1
+                used = copy(joined, used + 1, data, first, at)
             ids[tokens] = word
             tokens += 1
             left -= 1

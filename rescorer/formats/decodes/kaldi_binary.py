@@ -24,7 +24,7 @@ from rescorer.formats.decodes.kaldi_entries import (
     TARGET,
     WRONG_FST,
 )
-from rescorer.formats.decodes.unaligned import copy, load, store
+from rescorer.formats.unaligned import copy, load, store
 from rescorer.jit import kernel
 from rescorer.lattice.lattices import END
 

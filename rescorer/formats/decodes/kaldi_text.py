@@ -27,7 +27,7 @@ from rescorer.formats.decodes.kaldi_entries import (
     TARGET,
 )
 from rescorer.formats.decodes.numbers import put_digits, put_number
-from rescorer.formats.decodes.unaligned import copy, load, store
+from rescorer.formats.unaligned import copy, load, store
 from rescorer.jit import kernel
 from rescorer.lattice.lattices import END
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from rescorer.errors import InputError
 from rescorer.formats.decodes.numbers import read_numbers
-from rescorer.formats.decodes.unaligned import load
 from rescorer.formats.fields import Spans
 from rescorer.formats.keyed_text import read_keyed
+from rescorer.formats.unaligned import load
 from rescorer.jit import kernel
 from rescorer.text import offsets_of
 

@@ -5,9 +5,9 @@ import re
 import numpy as np
 
 from rescorer.errors import InputError
-from rescorer.formats.decodes.unaligned import copy, store
 from rescorer.formats.fields import Spans
 from rescorer.formats.files import to_bytes
+from rescorer.formats.unaligned import copy, store
 from rescorer.jit import kernel
 
 NUMBER = rb"(?:[-+]|\xe2\x88\x92)?(?:(?:\d++(?:[.,]\d*+)?+|\.\d++)(?:[eE][-+]?\d++)?+|(?i:inf(?:inity)?))"

@@ -53,3 +53,13 @@ def copy(typing: Any, out: Any, offset: Any, data: Any, begin: Any, end: Any) ->
         return builder.add(arguments[1], size)
 
     return types.intp(out, types.intp, data, types.intp, types.intp), generate
+
+
+@_intrinsic
+def trailing_zeros(typing: Any, bits: Any) -> Any:
+    """Of a uint64; 64 if it is 0."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], cgutils.false_bit)
+
+    return types.intp(types.uint64), generate
