@@ -2,6 +2,7 @@
 
 import atexit
 import copy
+import ctypes
 import gc
 import importlib
 import logging
@@ -75,12 +76,21 @@ def main() -> None:
     run_command(rescorer, "rescorer")
 
 
+def _keep_freed_memory() -> None:
+    """Each batch makes and frees large arrays. By default glibc hands their pages back, and faults them in again."""
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        mmap_threshold, trim_threshold = -3, -1
+        mallopt(mmap_threshold, 32 << 20)
+        mallopt(trim_threshold, 256 << 20)
+
+
 def run_command(command: click.Command, name: str | None = None) -> None:
     """With a log, and with one line for each error that is the user's to mend."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # jobs are processes, and idle BLAS threads burn CPU time
     # numba's many lasting objects make collections slow, and there is little garbage.
     gc.set_threshold(200_000, 100, 100)
     atexit.register(gc.freeze)
+    _keep_freed_memory()
     logging.basicConfig(format="%(message)s")
     logging.getLogger("rescorer").setLevel(logging.INFO)
     try:
