@@ -10,6 +10,7 @@ import numpy as np
 from rescorer.conversation.corpus import Corpus
 from rescorer.formats.best_hypotheses import best_sentences
 from rescorer.formats.decodes import Batch, Decode
+from rescorer.formats.decodes.lists import ListDecode
 from rescorer.model.model import Model
 from rescorer.queries import UNKNOWN, within
 from rescorer.rescoring.conversations import Conversations, Counts, CountsOf, States
@@ -18,7 +19,7 @@ from rescorer.rescoring.options import OldLm, RescoreOptions
 from rescorer.rescoring.rescorer import Result
 from rescorer.rescoring.second_pass import SecondPass, first_pass_text
 from rescorer.rescoring.survey import Survey, survey
-from rescorer.terms.base import Scoring
+from rescorer.terms.base import Scoring, offering
 
 log = logging.getLogger(__name__)
 
@@ -57,6 +58,8 @@ def prepare(model: Model, corpus: Corpus, decode: Decode, options: RescoreOption
         log.info("%s: %s", decode.name, "; ".join(found.notes))
     for term in options.terms:
         term.prepare(decode)
+    if isinstance(decode, ListDecode):
+        decode.take_offers(offering(options.terms, model, found.kind))
     return found
 
 
