@@ -25,13 +25,12 @@ def repeats(queries: Queries, word_id: np.ndarray, least: int) -> tuple[np.ndarr
 
 def refund_repeats(expansion: Expansion, word_id: np.ndarray, change: np.ndarray, least: int) -> np.ndarray:
     """For each arc: what it must cost more, so that repeating words earns nothing. `change` is what the terms add."""
-    (found, added), queries, refund = (
-        repeats(expansion.queries, word_id, least),
-        expansion.queries,
-        np.zeros(len(change)),
-    )
+    queries, refund = expansion.queries, np.zeros(len(change))
+    found, added = repeats(queries, word_id, least)
+    if not len(found):
+        return refund
     earned, history = change[expansion.query_arc[found]], queries.history[found]
-    for step in range(1, added.max(initial=0)):
+    for step in range(1, added.max()):
         earned += np.where(step < added, change[expansion.history_arc[history]], 0)
         history = np.maximum(queries.parent[history], 0)
     refund[expansion.query_arc[found]] = np.maximum(-earned, 0)
@@ -57,8 +56,8 @@ def hold_odd_lengths(
     `owner` is each one's list, rising. The usual length is the median under the posteriors of the costs `before`, which
     are in nats. A nat is `unit` of the costs `after`. One that `is_cut_off` counts as odd, unless all others are.
     """
-    starts = np.flatnonzero(np.diff(owner, prepend=-1))
-    sizes = np.diff(starts, append=len(owner))
+    sizes = (counts := np.bincount(owner))[counts > 0]
+    starts = sizes.cumsum() - sizes
 
     def of_list(combine: np.ufunc, values: np.ndarray) -> np.ndarray:
         return combine.reduceat(values, starts).repeat(sizes)

@@ -74,7 +74,8 @@ class Weights:
         return self.stretch(bool(lattices.acoustic.any())) / self.first_pass.scale
 
     def uses(self, term: str) -> bool:
-        return bool(np.any(self.terms.get(term, 0.0)))
+        weight = self.terms.get(term, 0.0)
+        return bool(weight.any() if isinstance(weight, np.ndarray) else weight)
 
     def __str__(self) -> str:
         named = {"acoustic scale": self.acoustic_scale, "graph": self.graph} | self.terms

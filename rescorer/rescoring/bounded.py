@@ -23,33 +23,31 @@ def bounds(
     Where one n-gram LM just replaces another, short hypotheses have no advantage, and users expect Kaldi's costs. So
     only outright loops are bounded there.
     """
-    expansion, lattices, per_nat = (
-        scoring.expansion,
-        scoring.expansion.lattices,
-        weights.per_nat(scoring.expansion.lattices),
-    )
-    word_ids, least = scoring.tokenised.tokeniser.word_ids(), LEAST_REPEAT[bool(scoring.old_lm) + replaces_an_lm]
-    added = {REPEATS: refund_repeats(expansion, word_ids, change, least)}
-    if len(ends := scoring.ends) and not replaces_an_lm:
-        owner, lengths = (
-            scoring.queries.utterance[scoring.queries.history[ends]],
-            scoring.per_arc(scoring.spoken_length),
-        )
-        # A loop does not make up a hypothesis's length, or a few cheap words said over and over would beat a sentence.
-        said_once = lengths - refund_repeats(expansion, word_ids, -lengths, LEAST_REPEAT[1])
-        before, after = map(scoring.path_costs, (scoring.input_cost, total + added[REPEATS]))
-        held = [
-            hold_odd_lengths(owner, scoring.path_costs(each), USUAL_LENGTHS, before, per_nat, after, scoring.is_cut_off)
-            for each in (lengths, said_once)
-        ]
-        added[ODD_LENGTH] = np.zeros(len(total))
-        added[ODD_LENGTH][expansion.query_arc[ends]] = np.maximum(*held)
+    expansion, lattices = scoring.expansion, scoring.expansion.lattices
+    per_nat, least = weights.per_nat(lattices), LEAST_REPEAT[bool(scoring.old_lm) + replaces_an_lm]
+    added = {REPEATS: refund_repeats(expansion, scoring.tokenised.tokeniser.word_ids(), change, least)}
+    if len(scoring.ends) and not replaces_an_lm:
+        added[ODD_LENGTH] = _odd_lengths(scoring, total + added[REPEATS], per_nat)
     is_scored = expansion.is_scored
     if not scoring.old_lm and scoring.lacks.any():  # a word that the old LM knows is no sign of another language
         is_scored = is_scored & ~_is_foreign(scoring).repeat(np.diff(lattices.arc_offsets))
     if not is_scored.all():
         deficit = per_nat * expansion.reduced_cost[expansion.origin]
         added[BEHIND] = keep_behind(lattices, is_scored, sum(added.values(), total), deficit)
+    return added
+
+
+def _odd_lengths(scoring: Scoring, total: np.ndarray, per_nat: float) -> np.ndarray:
+    expansion, ends, lengths = scoring.expansion, scoring.ends, scoring.per_arc(scoring.spoken_length)
+    owner = scoring.queries.utterance[scoring.queries.history[ends]]
+    before, after = scoring.path_costs(scoring.input_cost), scoring.path_costs(total)
+    # A loop does not make up a hypothesis's length, or a few cheap words said over and over would beat a sentence.
+    looped = refund_repeats(expansion, scoring.tokenised.tokeniser.word_ids(), -lengths, LEAST_REPEAT[1])
+    added, end_arcs = np.zeros(len(total)), expansion.query_arc[ends]
+    for each in (lengths, lengths - looped) if looped.any() else (lengths,):
+        length = scoring.path_costs(each)
+        held = hold_odd_lengths(owner, length, USUAL_LENGTHS, before, per_nat, after, scoring.is_cut_off)
+        added[end_arcs] = np.maximum(added[end_arcs], held)
     return added
 
 

@@ -107,13 +107,13 @@ class Scoring:
         """For each hypothesis of `ends`: whether the input prefers one that has the same words and then more."""
         expansion, said = self.expansion, self._said_before
         behind = prefix_costs(expansion.lattices, expansion.reduced_cost[expansion.origin])[expansion.query_arc]
-        goes_on = np.flatnonzero(self._is_in_tree & (self.queries.word != END))
-        goes_on = goes_on[np.isin(said[goes_on], self.said)]
-        kinds, kind = np.unique(self.said, return_inverse=True)
-        ended, longer = np.full((2, len(kinds)), np.inf)
-        np.minimum.at(ended, kind, behind[self.ends])
-        np.minimum.at(longer, kinds.searchsorted(said[goes_on]), behind[goes_on])
-        return (longer < ended)[kind]
+        kinds = np.append(np.sort(self.said), np.iinfo(np.int64).max)
+        queries = np.flatnonzero(self._is_in_tree)
+        kind = kinds.searchsorted(said[queries])
+        is_end, is_of_kind = self.queries.word[queries] == END, kinds[kind] == said[queries]
+        least = np.full((2, len(kinds)), np.inf)  # of the paths that go on from such words, and of those that end
+        np.minimum.at(least.reshape(-1), (kind + len(kinds) * is_end)[is_of_kind], behind[queries[is_of_kind]])
+        return (least[0] < least[1])[kind[is_end]]
 
     @cached_property
     def _said_before(self) -> np.ndarray:
