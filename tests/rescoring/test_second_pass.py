@@ -8,7 +8,9 @@ from click.testing import CliRunner
 
 import rescorer
 from rescorer import Corpus, PretrainedLm, Utterance
+from rescorer.cli.report import report
 from rescorer.cli.rescore import rescore as rescore_command
+from rescorer.cli.tune import tune
 from rescorer.model.weights import PRETRAINED_LM
 from rescorer.report.changes import decisions
 from rescorer.rescoring import second_pass
@@ -201,6 +203,14 @@ def test_jobs_and_a_schedulers_steps_give_the_same(tmp_path, lm, command):
     expected = best("one", option)
     assert best("two", [*option, "--jobs", "2"]) == expected != best("without", [])
     assert best("steps", *(option + step for step in steps)) == expected
+
+
+def test_the_commands_that_tune_and_report(tmp_path, lm, command):
+    option = ["--pretrained-lm", str(lm.name), "--context", "past"]
+    done = CliRunner().invoke(report, [*command, str(tmp_path / "page.html"), *option], catch_exceptions=False)
+    assert done.exit_code == 0 and PRETRAINED_LM in (tmp_path / "page.html").read_text()
+    assert PRETRAINED_LM in CliRunner().invoke(tune, [*command, *option], catch_exceptions=False).output
+    assert PRETRAINED_LM in rescorer.load_model(tmp_path / "model").tuned["past"].second_pass
 
 
 def test_only_the_option_needs_torch(tmp_path, command):

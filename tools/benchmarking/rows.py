@@ -1,6 +1,7 @@
 """The rows of the table. A function's name, with dashes, is the row's."""
 
 import shutil
+import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -85,6 +86,18 @@ def _lists(bench: Bench, length: int, decode: Path) -> Iterator[Line]:
 @row
 def nbest(bench: Bench) -> Iterator[Line]:
     return _lists(bench, 50, bench.decode())
+
+
+@row
+def pretrained(bench: Bench) -> Iterator[Line]:
+    name, whisper, bench = "HuggingFaceTB/SmolLM2-135M", SHARED / "bench/whisper", replace(bench, repeats=1)
+    lists = bench.generated("whisper-eval.jsonl", generate.gunzip, whisper / "eval.jsonl.gz")
+    ours = ["env", "OMP_NUM_THREADS=1", RESCORER, "rescore", "english", whisper / "eval.tsv.gz", lists]
+    ours += [bench.out("lists.jsonl"), "--pretrained-lm", name, "--device", "cpu"]
+    peer = SHARED / "bench/causal_lm_costs.py"
+    theirs = [sys.executable, peer, name, "-", lists, bench.out("costs"), "--context", 256]
+    line = bench.compare("`english` with SmolLM2-135M, Whisper's lists", ours, f"`{peer.name}`", theirs)
+    yield line.ratio(most=0.3).figure(line.ours.megabytes, "MB", 2000)
 
 
 @row
