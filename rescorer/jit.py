@@ -6,6 +6,7 @@ The subclasses spare numba work that our kernels do not need. They change the ti
 import logging
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 import numba
@@ -44,20 +45,35 @@ class _Cache(FunctionCache):
         return self._load_overload(sig, target_context)
 
 
-class _Kernel(CPUDispatcher):
+class _Step(CPUDispatcher):
+    """A kernel as other kernels call it."""
+
     def compile(self, sig: Any) -> Any:
         self.targetoptions["_nrt"] = self._makes_arrays()  # counting references slows both compiling and calls
         return super().compile(sig)
 
     def _makes_arrays(self) -> bool:
         names = self.py_func.__code__.co_names
-        kernels = [each for each in (self, *map(self.py_func.__globals__.get, names)) if isinstance(each, _Kernel)]
+        kernels = [each for each in (self, *map(self.py_func.__globals__.get, names)) if isinstance(each, _Step)]
         results = [each.py_func.__annotations__.get("return") for each in kernels]
         return "ndarray" in str(results) or not _ALLOCATORS.isdisjoint(names)
 
     def get_call_template(self, args: Any, kws: Any) -> Any:
         """Otherwise each constant that another kernel passes would have this one compiled again."""
         return super().get_call_template(tuple(map(numba.types.unliteral, args)), kws)
+
+
+class _Kernel(_Step):
+    """A kernel as Python calls it."""
+
+    @cached_property
+    def _step(self) -> Any:
+        """It has no entry from Python, which for a small function takes longer to compile than the body."""
+        return _Step(self.py_func, targetoptions=self.targetoptions | {"no_cpython_wrapper": True})
+
+    @property
+    def _numba_type_(self) -> Any:
+        return numba.typeof(self._step)
 
 
 def kernel(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:

@@ -16,8 +16,8 @@ def _total(count: int) -> float:
 def _filled(count: int, times: int) -> np.ndarray:
     return np.ones(count) * times
 
-total, stats = _total(4), rtsys.get_allocation_stats()
-print(total, len(_filled.signatures), stats.alloc > 0, stats.alloc - stats.free, "numba.np.arraymath" in sys.modules)
+total, stats = _total(4) + _filled(1, 1).item(), rtsys.get_allocation_stats()
+print(total, len(_filled._step.signatures), stats.alloc > 0, stats.alloc - stats.free, "numba.np.arraymath" in sys.modules)
 """
 
 
@@ -26,5 +26,5 @@ def test_a_kernel_is_compiled_once_frees_its_arrays_and_later_loads_without_the_
     environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path), "NUMBA_NRT_STATS": "1"}
     command = [sys.executable, tmp_path / "kernels.py"]
     first, later = (subprocess.check_output(command, env=environment, text=True).split() for _ in range(2))
-    assert first == ["5.0", "1", "True", "0", "True"]
-    assert later == ["5.0", "0", "True", "0", "False"]
+    assert first == ["6.0", "1", "True", "0", "True"]
+    assert later == ["6.0", "0", "True", "0", "False"]
