@@ -5,6 +5,7 @@ import numpy as np
 
 import rescorer
 from accuracy_checks.ablation import ablate
+from accuracy_checks.acts import SETTINGS, act_rows
 from accuracy_checks.bench import Bench, wer
 from accuracy_checks.confidence import confidence_figures
 from accuracy_checks.mismatches import COLUMNS, MISMATCHES, Trial, is_safe, measure
@@ -83,3 +84,14 @@ def confidence(bench: Bench, model: Path, split: str) -> None:
     click.echo("| confidences | NCE |")
     for name, nce in confidence_figures(bench, rescorer.load_model(model), bench.folder / "whisper", split).items():
         click.echo(f"| {name} | {nce:.3f} |")
+
+
+@accuracy.command()
+@click.argument("settings", nargs=-1, type=click.Choice(SETTINGS))
+@click.pass_obj
+def acts(bench: Bench, settings: tuple[str, ...]) -> None:
+    """Print eval WER with true acts, and without act caches, influence or speakers, against the default model."""
+    click.echo("| setting | variant | WER | change | 95% interval |")
+    for row in act_rows(bench, bench.corpora / "ami", bench.folder / "spanish", settings or SETTINGS):
+        interval = f"{row.change.interval.low:+.2f} to {row.change.interval.high:+.2f}"
+        click.echo(f"| {row.setting} | {row.variant} | {row.wer:.2f} | {row.change.difference:+.2f} | {interval} |")
