@@ -17,7 +17,8 @@ def _filled(count: int, times: int) -> np.ndarray:
     return np.ones(count) * times
 
 total, stats = _total(4) + _filled(1, 1).item(), rtsys.get_allocation_stats()
-print(total, len(_filled._step.signatures), stats.alloc > 0, stats.alloc - stats.free, "numba.np.arraymath" in sys.modules)
+print(total, len(_filled._step.signatures), stats.alloc > 0, stats.alloc - stats.free)
+print("numba.np.arraymath" in sys.modules)
 """
 
 
