@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import count
+from typing import NamedTuple
 
 import autograd.numpy as anp
 import numpy as np
@@ -32,12 +33,26 @@ EMBEDDING, HIDDEN = 128, 384
 MOST_ROWS = 20_000
 EPOCH_TOKENS = 1_200_000  # an epoch of a larger corpus is a sample of this size, so that training time has a bound
 BATCH_TOKENS, SAMPLES = 1024, 400
-RATE, WEIGHT_DECAY, WARM_UP = 4e-3, 0.1, 50
-HIDDEN_DROPOUT, EMBEDDING_DROPOUT, SUMMARY_DROPOUT = 0.15, 0.1, 0.3
+RATE, WARM_UP = 4e-3, 50
 NORMALISER_PULL = 0.2
 CONTEXT_ERRORS = 0.15  # the context will be recogniser output
 NO_CONTEXT, NO_TIMES, NO_LATER = 0.12, 0.08, 0.4  # shares of utterances that teach it to do without
 IMPOSSIBLE = -40.0  # the bias of a row that stands for no word
+
+
+class Regularisation(NamedTuple):
+    hidden_dropout: float
+    embedding_dropout: float
+    summary_dropout: float
+    weight_decay: float
+
+
+USUAL, STRONG = Regularisation(0.15, 0.1, 0.3, 0.1), Regularisation(0.35, 0.25, 0.5, 0.3)
+
+
+def regularisation_for(text: TrainingText) -> Regularisation:
+    """For a new network, which would learn a small text by heart."""
+    return STRONG if text.sizes.sum() < 200_000 else USUAL
 
 
 def untrained(text: TrainingText, base: BackoffLM, labels: int, random: np.random.Generator) -> NeuralLM:
@@ -71,18 +86,19 @@ def _unigrams(base: BackoffLM) -> np.ndarray:
 
 def train_neural_lm(
     start: NeuralLM, text: TrainingText, base: BackoffLM, epochs: int, random: np.random.Generator,
-    word_vectors: np.ndarray | None = None, rate: float = RATE,
+    word_vectors: np.ndarray | None = None, rate: float = RATE, regularisation: Regularisation = USUAL,
 ) -> NeuralLM:  # fmt: skip
     """`word_vectors` has a row for each word of the base LM, from a pretrained LM.
 
     With them, an embedding is a learned projection of its word's vector plus a learned correction. So a rare word takes
     after the words that the pretrained LM finds like it.
     """
-    trainer = _Trainer(start, text, base, word_vectors, random)
+    trainer = _Trainer(start, text, base, word_vectors, regularisation, random)
     tokens = int(text.sizes.sum())
     size = min(BATCH_TOKENS, max(64, tokens // 100))  # a small corpus needs enough steps, too
     steps, batches = -(-epochs * min(tokens, EPOCH_TOKENS) // size), _batches(text.sizes, size, random)
-    descend(trainer.trained, trainer.gradients, batches, steps, rate, WEIGHT_DECAY, WARM_UP, "training the neural LM")
+    decay = regularisation.weight_decay
+    descend(trainer.trained, trainer.gradients, batches, steps, rate, decay, WARM_UP, "training the neural LM")
 
     parameters = {name: trainer.trained[name] for name in start.parameters}
     neural = NeuralLM(parameters | {"embedding": trainer.embeddings(slice(None))}, start.row_of, start.log_share)
@@ -107,9 +123,9 @@ def _batches(sizes: np.ndarray, size: int, random: np.random.Generator) -> Itera
 class _Trainer:
     def __init__(
         self, start: NeuralLM, text: TrainingText, base: BackoffLM, word_vectors: np.ndarray | None,
-        random: np.random.Generator,
+        regularisation: Regularisation, random: np.random.Generator,
     ) -> None:  # fmt: skip
-        self.text, self.row_of, self.random = text, start.row_of, random
+        self.text, self.row_of, self.regularisation, self.random = text, start.row_of, regularisation, random
         self.trained = {name: np.array(array) for name, array in start.parameters.items()}
         rows, size = self.trained["embedding"].shape
         self.row_vectors = np.zeros((rows, 0 if word_vectors is None else word_vectors.shape[1]), np.float32)
@@ -129,6 +145,7 @@ class _Trainer:
 
     def gradients(self, parameters: Parameters, utterances: np.ndarray) -> Gradients:
         row_of, random = self.row_of, self.random
+        hidden_dropout, embedding_dropout, summary_dropout, _ = self.regularisation
         queries, turns = self.text.take(utterances, CONTEXT_WORDS)
         _spoil_context(turns, self.text.tokens.ids, random)
         targets, read = row_of[queries.word], np.unique(row_of[queries.last])
@@ -145,11 +162,11 @@ class _Trainer:
 
         def loss(local: dict[str, Tensor]) -> Tensor:
             table, bias = local["embedding"], local["bias"]
-            words = dropout(bag(table, read[:, None].copy(), np.ones((1, 1), np.float32)), EMBEDDING_DROPOUT, random)
+            words = dropout(bag(table, read[:, None].copy(), np.ones((1, 1), np.float32)), embedding_dropout, random)
             inputs = anp.concatenate([local["depth"], word_inputs(local, words)])
-            turn = turn_inputs(local, dropout(summaries, SUMMARY_DROPOUT, random), turns)
+            turn = turn_inputs(local, dropout(summaries, summary_dropout, random), turns)
             vectors = history_vectors(
-                local, inputs, turn, ids, queries.utterance, lambda hidden: dropout(hidden, HIDDEN_DROPOUT, random)
+                local, inputs, turn, ids, queries.utterance, lambda hidden: dropout(hidden, hidden_dropout, random)
             )
             log_normaliser = log_sum_exp(vectors @ table.T + (bias + weights))
             scores = dots(vectors, table, np.arange(len(targets), dtype=np.int32), targets) + bias[targets]
