@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
+from math import log10
 
 from rescorer.errors import InputError, examples
 from rescorer.model.model import Model
@@ -59,8 +60,9 @@ def default_weights(model: Model, has_old_lm: bool, kind: InputKind, first_pass:
     if has_old_lm and not is_full:  # the old LM goes only for a base LM that the user chose
         in_nats |= dict.fromkeys((OLD_LM, BASE_LM, CONVERSATION), 1.0 if model.base_supplied else 0.5)
     elif has_old_lm:
-        in_nats |= {OLD_LM: 0.85, BASE_LM: 0.68, CONVERSATION: 0.78, INTERPOLATION: 0.5}
-        in_nats |= {PENALTY: -0.4, SPOKEN_LENGTH: -0.45}
+        trust = _trust(model)
+        in_nats |= {OLD_LM: 0.85 * trust, BASE_LM: 0.68 * trust, CONVERSATION: 0.5 + 0.28 * trust, INTERPOLATION: 0.5}
+        in_nats |= {PENALTY: -0.4, SPOKEN_LENGTH: -0.45 * trust}
     elif not kind.has_lm:
         in_nats |= {BASE_LM: 0.8, CONVERSATION: 0.8, SPOKEN_LENGTH: -2.5}
     else:  # the recogniser has some LM of its own, which the base LM mostly repeats
@@ -72,6 +74,12 @@ def default_weights(model: Model, has_old_lm: bool, kind: InputKind, first_pass:
     terms = {name: unit * weight for name, weight in in_nats.items()}
     terms[PENALTY] += first_pass.penalty
     return Weights(first_pass, first_pass.acoustic_scale, dict(terms))
+
+
+def _trust(model: Model) -> float:
+    """How far the base LM may replace a known old LM. One estimated from little text is likely the worse of the two."""
+    ngrams = len(model.mixture.base.arcs)
+    return 1.0 if model.base_supplied else min(max(0.3 + 0.55 * log10(ngrams / 50_000), 0.3), 1.0)
 
 
 _TUNED = "the tuned weights serve"

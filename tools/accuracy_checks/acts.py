@@ -54,21 +54,21 @@ def act_rows(bench: Bench, acts: Path, spanish: Path, settings: Sequence[str] = 
         judged, default, default_errors = _judged(setting.test.corpus), None, None
         for variant in (DEFAULT, *setting.variants):
             own = setting.without_speakers() if variant == NO_SPEAKERS else setting
-            model = bench.model(f"{name}-{variant.replace(' ', '-')}", partial(_tuned, bench, own, variant, default))
-            errors = bench.errors(model, own.test, "whole")[judged]
+            model = bench.model(f"{name}-{variant.replace(' ', '-')}", partial(_tuned, own, variant, default))
+            errors = own.test.rescored_errors(model, "whole")[judged]
             if default_errors is None:
                 default, default_errors = model, errors
             change = paired_bootstrap(default_errors, errors, setting.test.corpus.conversation.ids[judged])
             yield Row(name, variant, wer(errors), change)
 
 
-def _tuned(bench: Bench, setting: Setting, variant: str, default: Model | None) -> Model:
+def _tuned(setting: Setting, variant: str, default: Model | None) -> Model:
     """The default model's network serves wherever its inputs stay the same."""
     acts, without = "labels" if variant == TRUE_ACTS else "position", WITHOUT.get(variant, ())
     options = Options(acts=acts, epochs=setting.epochs, without=without, contexts=("whole",))
     neural = default.mixture.neural if default and variant not in (TRUE_ACTS, NO_SPEAKERS) else None
     dev = None if setting.holds_out else setting.dev.corpus
-    return bench.tuned(rescorer.train(setting.train, dev, options, setting.base, neural=neural), setting.dev, ["whole"])
+    return setting.dev.tuned(rescorer.train(setting.train, dev, options, setting.base, neural=neural), ["whole"])
 
 
 def _ami(bench: Bench, acts: Path) -> Setting:

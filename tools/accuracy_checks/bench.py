@@ -133,12 +133,6 @@ class Bench:
             raise SystemExit(f"{done.stderr[-1000:]}\nfailed: {line}")
         return done.stdout
 
-    def tuned(self, model: Model, dev: Decoded, contexts: list[Context]) -> Model:
-        return dev.tuned(model, contexts)
-
-    def errors(self, model: Model, test: Decoded, context: Context) -> np.ndarray:
-        return test.rescored_errors(model, context)
-
     def recipe_errors(self, dev: Path, test: Path) -> np.ndarray:
         """Of the eval lattices `test`, at the LM weight and penalty that the recipe's scoring chooses on `dev`."""
         chosen = self.shell('"$1" "$2" data/dev "$3"', sys.executable, self.folder / "score.py", dev)

@@ -153,4 +153,6 @@ def measure(name: str, trial: Trial) -> list[float]:
 
 
 def is_safe(rates: np.ndarray) -> bool:
-    return all(whole <= min(rates[0], none) + TOLERANCE for none, whole in (rates[1:3], rates[3:5]))
+    return all(
+        max(none - rates[0], whole - min(rates[0], none)) <= TOLERANCE for none, whole in (rates[1:3], rates[3:5])
+    )

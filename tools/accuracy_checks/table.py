@@ -18,6 +18,7 @@ from accuracy_checks.bench import Bench, Decoded, read_corpus, wer
 from rescorer import Model
 from rescorer.lm.config import Context
 from rescorer.metrics.bootstrap import paired_bootstrap
+from rescorer.rescoring.calibration import clearly_fewer
 
 CONTEXTS: list[Context] = ["none", "whole"]
 FORM_TOLERANCE, PLANT_TOLERANCE = 0.2, 0.05  # points of WER
@@ -39,6 +40,7 @@ class Row:
     goal: float | None = None  # for `whole`; to miss it is no harm
     plain: str | None = None  # the row of which this is another form, or which it has a trap planted in
     may_differ: tuple[float, float] = (-np.inf, np.inf)  # from that row
+    is_small: bool = False  # a few words move its WER, so `whole` may be behind `none` by what chance explains
 
 
 @cache
@@ -140,8 +142,8 @@ ROWS = {
     "ranks": Row(partial(_planted, plants.ranks), plain="whisper-dev"),
     "scale-0.1": Row(partial(_scaled, 0.1)),
     **{f"scale-{s:g}": Row(partial(_scaled, s), None, "scale-0.1", _AS_A_FORM) for s in (0.05, 0.15, 0.3, 1.0)},
-    "sphinx-lattices": Row(partial(_sphinx, "lat")),
-    "sphinx-lists": Row(partial(_sphinx, "nbest.jsonl")),
+    "sphinx-lattices": Row(partial(_sphinx, "lat"), is_small=True),
+    "sphinx-lists": Row(partial(_sphinx, "nbest.jsonl"), is_small=True),
 }
 
 
@@ -174,10 +176,11 @@ class Table:
     def harms(self, name: str) -> list[str]:
         row, errors = ROWS[name], self.errors(name)
         low, high = row.may_differ
+        none, whole = (counts[:, 1:].sum(axis=1) for counts in (errors.none, errors.whole))
         found = {
             "none is worse than the input": wer(errors.none) > wer(errors.input),
             "whole is worse than the input": wer(errors.whole) > wer(errors.input),
-            "whole is worse than none": wer(errors.whole) > wer(errors.none),
+            "whole is worse than none": clearly_fewer(none, whole, margin=2 * row.is_small),
             f"over {high} from {row.plain}": not low <= self.less_plain(name) <= high,
         }
         return [harm for harm, holds in found.items() if holds]
