@@ -56,13 +56,13 @@ def first_pass_text(rescorer: Rescorer, tokenised: TokenisedLattices, symbols: l
 
 
 def term_weights(weights: Weights, per_nat: float) -> np.ndarray:
-    """Of TERMS, in nats. Until they are tuned, the pretrained LM takes over a share of the base LM's weight."""
+    """Of TERMS, in nats. Until they are tuned, the pretrained LM takes over a share of the model's weight."""
     if weights.second_pass:
         return np.array([weights.second_pass.get(name, 0.0) for name in TERMS])
-    own = float(np.clip(weights.terms.get(BASE_LM, 0.0) / per_nat, 0, 1))
+    own, conversation = (np.clip(weights.terms.get(name, 0.0) / per_nat, 0, 1) for name in (BASE_LM, CONVERSATION))
     more = 0.5 * max(own - 0.4, 0)  # where the base LM stands in for the recogniser's, and is not just added to it
-    weight, base = 0.3 + more, -0.3 * own - more
-    return np.array([weight, base, 0.0, -4.0 * (weight + base)])
+    weight, base = 0.35 + more, -0.4 * own - more
+    return np.array([weight, base, -0.25 * conversation, -3.0 * (weight + base)])
 
 
 class SecondPass:

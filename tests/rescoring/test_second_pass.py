@@ -94,9 +94,9 @@ def test_lists_get_the_plain_costs_after_the_first_passs_turns(tmp_path, lm, con
         name = names.setdefault(row.speaker, "ABCD"[len(names)])
         opening = f"{HEADING}A:" if context == "none" else f"{text}{name}:"
         prompt = (0, *lm.network.encode(opening))
-        costs = [plain_cost(lm, prompt, lm.network.encode(f" {each}\n")) for each in (short, best)]
+        costs = [plain_cost(lm, prompt, lm.network.encode(f" {each.lower()}\n")) for each in (short, best)]
         assert found[row.key][short] - found[row.key][best] == pytest.approx(0.5 + (costs[0] - costs[1]) / 2, abs=2e-3)
-        text += f"{name}: {best}\n"
+        text += f"{name}: {best.lower()}\n"
 
 
 def test_lattices_keep_every_path_whatever_the_job_split(tmp_path, lm):

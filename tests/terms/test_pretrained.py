@@ -55,7 +55,7 @@ def test_real_models(name):
     assert lm.network.takes_trees
     assert_plain(lm, asked)
     tokenizer = transformers.AutoTokenizer.from_pretrained(name, local_files_only=True)
-    text = f"{HEADING}A: Is it a nice beach?\nB: Yes, café.\n"
+    text = f"{HEADING}A: is it a nice beach\nB: yes café\n"
     assert [*asked[1].prompt, *asked[1].hypotheses[0]] == [tokenizer.bos_token_id, *tokenizer.encode(text)]
     assert tokenizer.eos_token_id not in said(lm, tokenizer.eos_token)
 
@@ -127,3 +127,10 @@ def test_what_is_no_causal_lm_is_refused(tmp_path):
         _ = PretrainedLm(tmp_path / "short").network
     with pytest.raises(InputError, match="no device tpu"):
         _ = PretrainedLm(tmp_path / "short", "tpu").network
+
+
+def test_letter_case_and_punctuation_are_not_scored(tmp_path):
+    lm = PretrainedLm(save_tiny(tmp_path))
+    assert (
+        said(lm, "Well, it's OK ... isn't it?") == said(lm, "well it's ok isn't it") != said(lm, "well its ok isnt it")
+    )

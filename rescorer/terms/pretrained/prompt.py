@@ -1,7 +1,8 @@
-"""What a pretrained LM is told of a conversation: its last turns, as the first pass wrote them."""
+"""What a pretrained LM is told of a conversation: its last turns, from the first pass."""
 
 from string import ascii_uppercase
 
+from rescorer.conversation.punctuation import strip_punctuation
 from rescorer.terms.pretrained import PretrainedLm
 from rescorer.terms.pretrained.token_tree import Tokens
 
@@ -39,6 +40,6 @@ class Prompt:
 
 
 def said(lm: PretrainedLm, text: str) -> Tokens:
-    """The rest of a line. Some recognisers write all in capitals, which an LM has seen little of."""
-    text = text.lower() if text.isupper() and not text.endswith((".", "?", "!")) else text
+    """The rest of a line, without letter case and punctuation, whose costs would drown those of the words."""
+    text = " ".join(filter(None, map(strip_punctuation, text.lower().split())))
     return lm.network.encode(f" {text}".rstrip() + "\n", "A:")
