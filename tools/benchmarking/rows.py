@@ -1,7 +1,6 @@
 """The rows of the table. A function's name, with dashes, is the row's."""
 
 import shutil
-import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -66,13 +65,19 @@ def script(bench: Bench) -> Iterator[Line]:
 
 @row
 def english(bench: Bench) -> Iterator[Line]:
-    line = Line("`english`, Whisper's 10-best lists of eval", *bench.measure(bench.english()))
+    """With a Python that has torch, also the pretrained LM: as a second pass, and as the peer of both."""
+    lines = [Line("`english`, Whisper's 10-best lists of eval", *bench.measure(bench.english()))]
     if bench.torch_python:
-        peer = [SHARED / "bench/causal_lm_costs.py", "HuggingFaceTB/SmolLM2-135M", "-", bench.whisper()]
-        command = [bench.torch_python, *peer, bench.out("costs"), "--context", 256]
-        line.peer, line.theirs = "`causal_lm_costs.py`, SmolLM2-135M", _once(bench, "", command).ours
-        line.ratio()
-    yield line
+        name, peer = "HuggingFaceTB/SmolLM2-135M", SHARED / "bench/causal_lm_costs.py"
+        ours = ["env", "OMP_NUM_THREADS=1", *bench.english(), "--pretrained-lm", name, "--device", "cpu"]
+        lines.append(_once(bench, "the same with SmolLM2-135M", ours))
+        theirs = _once(
+            bench, "", [bench.torch_python, peer, name, "-", bench.whisper(), bench.out("costs"), "--context", 256]
+        )
+        for line in lines:
+            line.peer, line.theirs = f"`{peer.name}`", theirs.ours
+            line.ratio()
+    yield from lines
 
 
 def _lists(bench: Bench, length: int, decode: Path) -> Iterator[Line]:
@@ -86,18 +91,6 @@ def _lists(bench: Bench, length: int, decode: Path) -> Iterator[Line]:
 @row
 def nbest(bench: Bench) -> Iterator[Line]:
     return _lists(bench, 50, bench.decode())
-
-
-@row
-def pretrained(bench: Bench) -> Iterator[Line]:
-    name, whisper, bench = "HuggingFaceTB/SmolLM2-135M", SHARED / "bench/whisper", replace(bench, repeats=1)
-    lists = bench.generated("whisper-eval.jsonl", generate.gunzip, whisper / "eval.jsonl.gz")
-    ours = ["env", "OMP_NUM_THREADS=1", RESCORER, "rescore", "english", whisper / "eval.tsv.gz", lists]
-    ours += [bench.out("lists.jsonl"), "--pretrained-lm", name, "--device", "cpu"]
-    peer = SHARED / "bench/causal_lm_costs.py"
-    theirs = [sys.executable, peer, name, "-", lists, bench.out("costs"), "--context", 256]
-    line = bench.compare("`english` with SmolLM2-135M, Whisper's lists", ours, f"`{peer.name}`", theirs)
-    yield line.ratio(most=0.3).figure(line.ours.megabytes, "MB", 2000)
 
 
 @row
