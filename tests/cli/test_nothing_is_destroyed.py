@@ -73,6 +73,7 @@ WRITERS = {
     "rescore model data {source} {out}": "{form}",
     "tune model data {source} --context none --out {out}": "tuned",
     "report model data {source} {out}": "page.html",
+    "transcript {source} {out} --model model --data data": "talk.txt",
     "acts tag tagger corpus.tsv --out {out}": "acts.tsv",
     "influence model data --heat-map {out}": "map.svg",
     "train {out} --train data --kind base": "base",
@@ -133,7 +134,7 @@ def lines_and_forms(lines):
 
 
 def test_every_command_is_covered():
-    assert {line.split()[0] for line in [*WRITERS, *READERS]} == set(COMMANDS)
+    assert {line.split()[0] for line in [*WRITERS, *READERS]} == set(COMMANDS) - {"stream"}  # it names no output
 
 
 @pytest.mark.parametrize(("line", "form"), lines_and_forms(READERS))
