@@ -55,7 +55,7 @@ def rescorer_for(
 
 def default_weights(model: Model, has_old_lm: bool, kind: InputKind, first_pass: Calibration) -> Weights:
     """Chosen on the dev sets of several recognisers, and a little below the best there."""
-    config, in_nats = model.mixture.config, {PENALTY: 0.0}
+    config, in_nats, graph = model.mixture.config, {PENALTY: 0.0}, 1.0
     is_full = config.kind == "full"
     if has_old_lm and not is_full:  # the old LM goes only for a base LM that the user chose
         in_nats |= dict.fromkeys((OLD_LM, BASE_LM, CONVERSATION), 1.0 if model.base_supplied else 0.5)
@@ -69,11 +69,12 @@ def default_weights(model: Model, has_old_lm: bool, kind: InputKind, first_pass:
         base, conversation = (0.31, 0.6) if is_full else (0.2, 0.5)
         base, conversation = (0.5, 0.7) if is_full and kind.is_punctuated else (base, conversation)  # but no n-gram
         in_nats |= {BASE_LM: base, CONVERSATION: conversation, SPOKEN_LENGTH: -0.2 - 2.65 * base, POOLING: 1.0}
+        graph = 1 - 1.1 * base * kind.has_acoustic  # where its LM's costs stand apart, they make room
     # Graph costs that are about right as nats hold the old LM at a weight of 1; others have been scaled.
     unit = 1.0 if 1 / 3 < first_pass.scale < 3 else 1 / first_pass.scale
     terms = {name: unit * weight for name, weight in in_nats.items()}
     terms[PENALTY] += first_pass.penalty
-    return Weights(first_pass, first_pass.acoustic_scale, dict(terms))
+    return Weights(first_pass, first_pass.acoustic_scale, dict(terms), graph)
 
 
 def _trust(model: Model) -> float:
@@ -101,7 +102,9 @@ def _suitable(model: Model, has_old_lm: bool, options: RescoreOptions, found: Su
     else:
         return _carried_over(tuned, kind), _TUNED
     how = "in place of the old LM's" if has_old_lm else "on top of the input's, as no old LM is known"
-    return default_weights(model, has_old_lm, kind, first_pass), f"{reason}, so untuned weights add its scores {how}"
+    weights = default_weights(model, has_old_lm, kind, first_pass)
+    weights = replace(weights, graph=1.0) if options.sets_the_lms else weights
+    return weights, f"{reason}, so untuned weights add its scores {how}"
 
 
 def _difference(tuned: Weights, kind: InputKind) -> str | None:

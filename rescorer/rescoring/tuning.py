@@ -205,8 +205,8 @@ class _Tuner:
 
     def _rescorer(self, model: Model, context: Context) -> Rescorer:
         """With the weights that tuning starts from."""
-        start = self.calibration
-        if self.old_lm and 1 / 3 < start.acoustic_scale / self.kind.acoustic_scale < 3:
+        start, replaces_an_lm = self.calibration, self.old_lm or self.kind.has_acoustic and self.kind.has_lm
+        if replaces_an_lm and 1 / 3 < start.acoustic_scale / self.kind.acoustic_scale < 3:
             start = Calibration(self.kind.acoustic_scale, scale=self.kind.scale)  # the best ones were the old LM's
         weights = default_weights(model, self.old_lm is not None, self.kind, start)
         weights = replace(

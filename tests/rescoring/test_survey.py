@@ -9,7 +9,10 @@ from functools import cache
 import pytest
 
 import rescorer
-from rescorer.rescoring.survey import survey
+from rescorer.model.weights import InputKind
+from rescorer.rescoring.defaults import rescorer_for
+from rescorer.rescoring.options import RescoreOptions
+from rescorer.rescoring.survey import Survey, survey
 from tests import talk
 from tests.formats.decodes.helpers import json_lines, put
 from tests.rescoring.written_lists import SENTENCES, english, rows_for, winners
@@ -174,3 +177,11 @@ def test_a_saved_model_remembers_what_it_was_tuned_on(tuned, tmp_path):
     rescorer.save_model(tuned(), tmp_path / "model")
     kind = rescorer.load_model(tmp_path / "model").tuned["whole"].tuned_on
     assert kind == tuned().tuned["whole"].tuned_on and kind.has_acoustic and kind.has_lm
+
+
+@pytest.mark.parametrize(("has_acoustic", "graph"), [(True, 0.66), (False, 1.0)])
+def test_an_unknown_old_lm_makes_room_where_its_costs_stand_apart(has_acoustic, graph):
+    """Or the LMs together would outweigh the acoustics, which does harm on Kaldi's lattices."""
+    found = Survey(InputKind(0.1, has_acoustic=has_acoustic))
+    assert rescorer_for(talk.model(), None, RescoreOptions(), found, ()).weights.graph == pytest.approx(graph, abs=0.01)
+    assert rescorer_for(talk.model(), None, RescoreOptions(weights={"base LM": 0.5}), found, ()).weights.graph == 1
