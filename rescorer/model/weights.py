@@ -41,7 +41,7 @@ class InputKind(NamedTuple):
     has_acoustic: bool = True  # apart from the graph costs
     has_lm: bool = True
     ranks_only: bool = False
-    is_punctuated: bool = False  # as by an end-to-end recogniser
+    is_punctuated: bool = False  # by the recogniser itself, which so is an end-to-end one
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ _ENOUGH_UTTERANCES, _ENOUGH_ARCS = 30, 200
 # The best hypothesis's lead times its number of words: usually, and the range in which scores are taken to be nats.
 # The recognisers that were measured lie between 2.7 and 8.4.
 _USUAL_LEAD, _LEADS_IN_NATS = 4.5, (1.0, 30.0)
-_PUNCTUATED_SHARE = 0.04  # of the words
+_PARTINGS, _MARKS = 0.3, 0.03  # for each utterance, and for each arc
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ def survey(model: Model, decode: Decode, acoustic_scale: float | None) -> Survey
         notes.append(f"its scores are read as nats after multiplying them by {to_nats:.2g}")
     else:
         to_nats = 1.0
-    kind = InputKind(scale, to_nats, has_acoustic, has_lm, decode.score_unit == "ranks", _is_punctuated(sample))
+    kind = InputKind(scale, to_nats, has_acoustic, has_lm, decode.score_unit == "ranks", _punctuates(sample))
     return Survey(kind, tuple(notes), _is_foreign(model, sample, scale))
 
 
@@ -110,13 +110,16 @@ def _to_nats(sample: list[Lattices], acoustic_scale: float) -> float:
     return 1.0 if low <= usual <= high or usual < 1e-4 else float(f"{_USUAL_LEAD / usual:.2g}")
 
 
-def _is_punctuated(sample: list[TokenisedLattices]) -> bool:
-    marks = arcs = 0
+def _punctuates(sample: list[TokenisedLattices]) -> bool:
+    """Whether hypotheses often part over letter case or punctuation alone. They do not where that is added later."""
+    partings = marks = lattices = 0
     for each in sample:
-        words = each.word[each.word > EPSILON]
-        has_mark = np.array([ends_in_punctuation(word) and "_" not in word for word in each.words])
-        marks, arcs = marks + int(has_mark[words].sum()), arcs + len(words)
-    return marks > _PUNCTUATED_SHARE * arcs
+        arcs, first_arc = np.flatnonzero(each.word > EPSILON), each.lattices.first_arc
+        state, words = first_arc.searchsorted(arcs, "right") * len(each.words), each.word[arcs]
+        partings += len(np.unique(state + words)) - len(np.unique(state + each.tokeniser.word_ids()[words]))
+        marks += int(np.array(list(map(ends_in_punctuation, each.words)))[words].sum())
+        lattices += len(each.lattices)
+    return partings > _PARTINGS * lattices and marks > _MARKS * sum(len(each.word) for each in sample)
 
 
 def _is_foreign(model: Model, sample: list[TokenisedLattices], acoustic_scale: float) -> bool:

@@ -185,3 +185,10 @@ def test_an_unknown_old_lm_makes_room_where_its_costs_stand_apart(has_acoustic, 
     found = Survey(InputKind(0.1, has_acoustic=has_acoustic))
     assert rescorer_for(talk.model(), None, RescoreOptions(), found, ()).weights.graph == pytest.approx(graph, abs=0.01)
     assert rescorer_for(talk.model(), None, RescoreOptions(weights={"base LM": 0.5}), found, ()).weights.graph == 1
+
+
+@pytest.mark.parametrize(("rival", "is_punctuated"), [("Well we saw it.", True), ("Well, we sold it.", False)])
+def test_punctuation_that_was_added_later_is_no_sign_of_an_end_to_end_recogniser(rival, is_punctuated, tmp_path):
+    nbest = [{"text": "Well, we saw it.", "score": -2}, {"text": rival, "score": -3}]
+    with rescorer.open_decode(json_lines(tmp_path / "in.jsonl", {"id": "u", "nbest": nbest})) as decode:
+        assert survey(english(), decode, None).kind.is_punctuated == is_punctuated
