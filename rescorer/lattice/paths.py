@@ -51,6 +51,11 @@ def prefix_costs(lattices: Lattices, cost: np.ndarray) -> np.ndarray:
     return through
 
 
+def costs_behind(lattices: Lattices, cost: np.ndarray) -> np.ndarray:
+    """For each arc: how far the cheapest path through it is from the best one."""
+    return prefix_costs(lattices, reduced_costs(lattices, cost)[0])
+
+
 @kernel
 def _reduced_costs(
     first_arc: np.ndarray,

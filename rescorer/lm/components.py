@@ -30,7 +30,7 @@ class Observation:
     base_cost: np.ndarray  # for each query
     base_probability: np.ndarray
     uniform: float  # the probability of each word where all are alike
-    vectors: np.ndarray  # for each history: the neural LM's, if there is one
+    hidden: np.ndarray  # for each history: the neural LM's hidden layer, if there is one
     normalise: bool  # whether the neural LM's normaliser is computed, or taken to be 1
 
 

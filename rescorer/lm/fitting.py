@@ -31,7 +31,8 @@ def _fit_gate(mixture: Mixture, context: Context, examples: Sequence[Example], r
         for part, queries, _ in chunks(example.said):
             seen = state.observe(example.now[part], queries)
             known = ~seen.queries.unknown
-            inputs.append(GateInputs.of(seen).take(queries.history[known]))
+            vectors = seen.hidden @ mixture.neural.parameters["output"] if mixture.neural else seen.hidden
+            inputs.append(GateInputs.of(seen, vectors).take(queries.history[known]))
             probabilities.append(mixture.probabilities(seen, state.columns)[known])
     joined, start = GateInputs.join(inputs), mixture.weightings.get(context)
     if not isinstance(start, Gate):

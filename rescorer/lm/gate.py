@@ -29,14 +29,14 @@ class GateInputs:
     vectors: np.ndarray  # from the neural LM, which sums up the words and the turn
 
     @classmethod
-    def of(cls, seen: Observation) -> Self:
+    def of(cls, seen: Observation, vectors: np.ndarray) -> Self:
         queries, chances = seen.queries, seen.items.chances
         totals = seen.cache_counts[: len(chances)].reshape(*chances.shape, -1)
         totals = totals[:, 0] if chances.shape[1] == 1 else np.einsum("ha,hac->hc", chances, totals)
         depth = TURN_CLASSES + np.minimum(queries.depth, DEPTHS - 1)
         lm_depth = TURN_CLASSES + DEPTHS + np.minimum(seen.base_depth, LM_DEPTHS - 1)
         classes = np.column_stack([depth, lm_depth, seen.turns.classes.take(queries.utterance, 0)])
-        return cls(totals, seen.backoff_cost.clip(-5, 5)[:, None], classes, seen.vectors)
+        return cls(totals, seen.backoff_cost.clip(-5, 5)[:, None], classes, vectors)
 
     @classmethod
     def join(cls, parts: list[Self]) -> Self:
@@ -58,8 +58,11 @@ class Gate(Weighting):
         parameters["bias"][components - caches :] = -4
         return cls(parameters)
 
+    def on_hidden_layer(self, output: np.ndarray) -> Self:
+        return type(self)(self.parameters | {"vectors": output @ self.parameters["vectors"]})
+
     def weights(self, seen: Observation, from_end: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        weights = np.exp(_logits(self.parameters, GateInputs.of(seen)).clip(-60, 60))
+        weights = np.exp(_logits(self.parameters, GateInputs.of(seen, seen.hidden)).clip(-60, 60))
         weights /= (weights @ np.ones(weights.shape[1], np.float32))[:, None]  # BLAS sums short rows faster than numpy
         return weights, seen.queries.history
 

@@ -39,6 +39,22 @@ class Mixture:
     def neural(self) -> NeuralLM | None:
         return self.component(NeuralLM)
 
+    @property
+    def history(self) -> int:
+        """How many words before a word must be known for it to be scored well, whatever the base LM's order."""
+        return max(self.config.order - 1, 3 if self.neural else 1)
+
+    def weighting(self, context: Context) -> Weighting | None:
+        """Ready to score with."""
+        return self._ready_weightings.get(context)
+
+    @cached_property
+    def _ready_weightings(self) -> dict[Context, Weighting]:
+        if not self.neural:
+            return self.weightings
+        output = self.neural.parameters["output"]
+        return {context: each.on_hidden_layer(output) for context, each in self.weightings.items()}
+
     def component(self, kind: type[Kind]) -> Kind | None:
         return next((each for each in self.components if isinstance(each, kind)), None)
 

@@ -1,6 +1,7 @@
 """The neural LM: a small feed-forward network that also sees the turn and the conversation around it.
 
-It is trained to be nearly normalised, so after one vector for each history, a word costs one dot product.
+It is trained to be nearly normalised, so after one hidden layer for each history, a word costs one dot product. Scoring
+applies the output matrix to each word's embedding once, which spares it for each history.
 """
 
 from collections.abc import Callable
@@ -26,7 +27,6 @@ RARE, PADDING = 0, 1  # the first two rows of the embedding table; RARE stands f
 INPUT_SETS = 4
 _INPUT_WEIGHT = np.array([[1, 1, 1, 1, *(0.7 * 0.8 ** np.arange(9))]], np.float32)  # the depth, then the words
 _TILE = 16
-_BLOCK = 512  # histories whose hidden layer stays in the processor's cache
 
 # Summaries of each side of the conversation, as how fast they fade: the speaker's words, the others', and everyone's.
 _OWN_FADES, _TOPIC_FADE = (0.0, 0.75), 0.97
@@ -100,11 +100,15 @@ def turn_inputs(parameters: dict[str, Tensor], summaries: Tensor, turns: TurnFea
     return summaries @ parameters["context"] + features
 
 
+def hidden_layer(table: Tensor, turn: Tensor, ids: np.ndarray, utterance: np.ndarray) -> Tensor:
+    return rectified_bag(table, turn, ids, _INPUT_WEIGHT, utterance)
+
+
 def history_vectors(
     parameters: dict[str, Tensor], table: Tensor, turn: Tensor, ids: np.ndarray, utterance: np.ndarray,
     dropout: Callable[[Tensor], Tensor] = lambda values: values,
 ) -> Tensor:  # fmt: skip
-    return dropout(rectified_bag(table, turn, ids, _INPUT_WEIGHT, utterance)) @ parameters["output"]
+    return dropout(hidden_layer(table, turn, ids, utterance)) @ parameters["output"]
 
 
 @dataclass(frozen=True)
@@ -115,10 +119,11 @@ class NeuralLM(Component):
     log_share: np.ndarray  # float32, likewise: a rare word's share of its row, and 0 for the others
 
     def score(self, seen: Observation, probabilities: np.ndarray, first: int) -> None:
-        queries, table, bias = seen.queries, self.parameters["embedding"], self.parameters["bias"]
-        rows = self.row_of[queries.word]
-        scores = dots(seen.vectors, table, queries.history, rows) + bias[rows] + self.log_share[queries.word]
-        scores = scores - self.log_normalisers(seen.vectors)[queries.history] if seen.normalise else scores
+        queries, rows = seen.queries, self.row_of.take(seen.queries.word)
+        scores = dots(seen.hidden, self._tables(rows)[1], queries.history, rows)
+        scores += self.parameters["bias"].take(rows) + self.log_share.take(queries.word)
+        if seen.normalise:
+            scores -= self.log_normalisers(seen.hidden @ self.parameters["output"])[queries.history]
         found = np.exp(np.minimum(scores, 0))
         probabilities[:, first] = np.where(queries.unknown, np.minimum(seen.base_probability, found), found)
 
@@ -134,33 +139,34 @@ class NeuralLM(Component):
         check_indices(arrays["rows"], (sizes.words + 2,), rows, "embedding rows")
         return cls({name: arrays[name] for name in shapes}, arrays["rows"], arrays["rare_shares"])
 
-    def vectors(self, queries: Queries, turns: TurnFeatures) -> np.ndarray:
-        parameters, table = self.parameters, self._input_table(self.row_of[queries.last])
+    def hidden(self, queries: Queries, turns: TurnFeatures) -> np.ndarray:
+        """For each history."""
+        parameters, inputs = self.parameters, self._tables(self.row_of.take(queries.last))[0]
         turn = turn_inputs(parameters, summarise(parameters["embedding"], self.row_of, turns), turns)
-        ids, utterance = history_inputs(self.row_of, queries), queries.utterance
-        vectors = np.empty((len(ids), parameters["output"].shape[1]), np.float32)
-        for first in range(0, len(ids), _BLOCK):
-            block = slice(first, first + _BLOCK)
-            vectors[block] = history_vectors(parameters, table, turn, ids[block], utterance[block])
-        return vectors
+        return hidden_layer(inputs, turn, history_inputs(self.row_of, queries), queries.utterance)
+
+    def vectors(self, queries: Queries, turns: TurnFeatures) -> np.ndarray:
+        return self.hidden(queries, turns) @ self.parameters["output"]
 
     @cached_property
-    def _inputs(self) -> tuple[np.ndarray, np.ndarray]:
-        """The input table, whose pages cost nothing until they are filled, and which embedding rows it has."""
+    def _room(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The two tables, whose pages cost nothing until they are filled, and which embedding rows they lack."""
         rows, depth = len(self.parameters["embedding"]), self.parameters["depth"]
-        table = np.empty((DEPTHS + INPUT_SETS * rows, depth.shape[1]), np.float32)
-        table[:DEPTHS] = depth
-        return table, np.zeros(rows, bool)
+        inputs = np.empty((DEPTHS + INPUT_SETS * rows, depth.shape[1]), np.float32)
+        inputs[:DEPTHS] = depth
+        return inputs, np.empty((rows, depth.shape[1]), np.float32), np.ones(rows, bool)
 
-    def _input_table(self, rows: np.ndarray) -> np.ndarray:
-        """With these embedding rows filled in."""
-        table, filled = self._inputs
+    def _tables(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The input table, and the embeddings through the output matrix, with these embedding rows filled in."""
+        inputs, outputs, lacks = self._room
         # Fixed tiles, since how BLAS rounds a row depends on the rows around it, and scores must not depend on order.
-        for tile in set((rows[~filled[rows]] // _TILE).tolist()):
+        for tile in set((rows[lacks.take(rows)] // _TILE).tolist()):
             some = slice(tile * _TILE, (tile + 1) * _TILE)
-            inputs = word_inputs(self.parameters, self.parameters["embedding"][some])
-            table[DEPTHS + INPUT_SETS * some.start :][: len(inputs)], filled[some] = inputs, True
-        return table
+            embeddings = self.parameters["embedding"][some]
+            new = word_inputs(self.parameters, embeddings)
+            inputs[DEPTHS + INPUT_SETS * some.start :][: len(new)] = new
+            outputs[some], lacks[some] = embeddings @ self.parameters["output"].T, False
+        return inputs, outputs
 
     def log_normalisers(self, vectors: np.ndarray) -> np.ndarray:
         table, bias = self.parameters["embedding"], self.parameters["bias"]

@@ -38,7 +38,7 @@ class ConversationState:
     def __init__(self, mixture: Mixture, context: Context, timeline: Timeline | None = None) -> None:
         self.mixture, self.context = mixture, context
         self.timeline = Timeline(np.zeros(0, WHO), ExpectedCounts.nothing(0))
-        weighting = mixture.weightings.get(context)  # there is none while it is being fitted
+        weighting = mixture.weighting(context)  # there is none while it is being fitted
         self.weighting = weighting and weighting.for_conversation()
         uses_influence = mixture.influence and context != "none"
         self.influence = ConversationState(mixture.influence, "past") if mixture.influence and uses_influence else None
@@ -108,11 +108,11 @@ class ConversationState:
         uptake = self.influence._uptake(now - len(self.timeline)) if self.influence else None
         counts = self._store.counts(self.timeline, self.context, now, queries, items, self._layout, uptake)
         neural = mixture.neural
-        vectors = neural.vectors(known, turns) if neural else np.zeros((len(queries.parent), 0), np.float32)
+        hidden = neural.hidden(known, turns) if neural else np.zeros((len(queries.parent), 0), np.float32)
         state, cost = mixture.under_base(known)
         return Observation(
             known, turns, items, counts, base.backoff_costs(state), base.depths(state),
-            cost, np.exp(-np.minimum(cost, 60)), 1 / mixture.vocabulary_size, vectors, normalise,
+            cost, np.exp(-np.minimum(cost, 60)), 1 / mixture.vocabulary_size, hidden, normalise,
         )  # fmt: skip
 
     def score(self, now: np.ndarray, queries: Queries, normalise: bool = False) -> Scores:

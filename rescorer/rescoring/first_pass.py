@@ -9,6 +9,7 @@ from rescorer.lm.counts import ExpectedCounts
 from rescorer.model.model import Model
 from rescorer.model.weights import OLD_LM, Weights
 from rescorer.queries import within
+from rescorer.rescoring.bounded import LEAST_REPEAT
 from rescorer.terms.base import Scoring
 from rescorer.terms.tokenising import TokenisedLattices
 
@@ -44,7 +45,7 @@ def expected_counts(model: Model, tokenised: TokenisedLattices, weights: Weights
     if bounded:
         is_short = (best.lengths <= BACKCHANNEL_WORDS).repeat(np.diff(expansion.queries.first_query))
         posterior[is_short & (rarity > 0)] = 0
-        posterior[repeats(expansion.queries, tokenised.tokeniser.word_ids(), 2)[0]] = 0
+        posterior[repeats(expansion.queries, tokenised.tokeniser.word_ids(), LEAST_REPEAT[0])[0]] = 0
     weight, (words, offsets) = posterior[scoring.token_query], tokenised.tokeniser.of_rows(best.ids, best.offsets)
     weight[weight < LEAST_POSTERIOR] = 0
     return ExpectedCounts.of_queries(tokens, weight, within(words, len(base.words)), offsets)

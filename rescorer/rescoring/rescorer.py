@@ -67,7 +67,10 @@ class Rescorer:
     def scoring(self, tokenised: TokenisedLattices, conversations: Iterable[Placed]) -> Scoring:
         cost = self.input_costs(tokenised)
         expansion = expand(tokenised.lattices, tokenised.word, cost, self._limits)
-        return Scoring(self.model, self._old_reader, tokenised, expansion, cost[expansion.origin], conversations)
+        shares = bool(self.model.mixture.neural) and self._limits.near < np.inf
+        return Scoring(
+            self.model, self._old_reader, tokenised, expansion, cost[expansion.origin], conversations, shares
+        )
 
     def rescore(self, tokenised: TokenisedLattices, conversations: Iterable[Placed]) -> Result:
         scoring, weights = self.scoring(tokenised, conversations), self.weights

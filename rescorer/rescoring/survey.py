@@ -8,7 +8,7 @@ import numpy as np
 from rescorer.conversation.punctuation import ends_in_punctuation
 from rescorer.formats.decodes import Decode
 from rescorer.lattice.lattices import EPSILON, Lattices
-from rescorer.lattice.paths import best_words, prefix_costs, reduced_costs
+from rescorer.lattice.paths import best_words, costs_behind, reduced_costs
 from rescorer.model.model import Model
 from rescorer.model.weights import InputKind
 from rescorer.queries import Queries
@@ -64,11 +64,6 @@ def _sample(model: Model, decode: Decode) -> Iterator[TokenisedLattices]:
                 return
 
 
-def _behind(lattices: Lattices, cost: np.ndarray) -> np.ndarray:
-    """For each arc: how far the cheapest path through it is from the best one."""
-    return prefix_costs(lattices, reduced_costs(lattices, cost)[0])
-
-
 def _acoustic_scale(sample: list[Lattices], usual: float) -> float:
     """A decoder keeps the paths within a beam of the best. At any other scale than its own, some lie beyond that.
 
@@ -76,7 +71,7 @@ def _acoustic_scale(sample: list[Lattices], usual: float) -> float:
     """
 
     def width(scale: float) -> float:
-        behind = np.concatenate([_behind(each, each.graph + scale * each.acoustic) for each in sample])
+        behind = np.concatenate([costs_behind(each, each.graph + scale * each.acoustic) for each in sample])
         return float(np.quantile(rivals, 0.99)) if len(rivals := behind[behind > 1e-6]) >= _ENOUGH_ARCS else np.inf
 
     scale, graph_alone = usual, width(0)
@@ -100,7 +95,7 @@ def _to_nats(sample: list[Lattices], acoustic_scale: float) -> float:
     leads = [np.zeros(0)]
     for lattices in sample:
         cost = lattices.graph + acoustic_scale * lattices.acoustic
-        behind, lead = _behind(lattices, cost), np.full(len(lattices), np.inf)
+        behind, lead = costs_behind(lattices, cost), np.full(len(lattices), np.inf)
         rivals = np.flatnonzero(behind > 1e-9 * np.abs(cost).max(initial=0) + 1e-4 * np.median(np.append(behind, 0)))
         np.minimum.at(lead, lattices.arc_offsets.searchsorted(rivals, "right") - 1, behind[rivals])
         leads.append((lead * np.maximum(best_words(lattices, cost, lattices.label, []).lengths, 1))[lead < 1e8])

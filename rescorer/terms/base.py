@@ -12,7 +12,8 @@ from rescorer.formats.decodes import Decode
 from rescorer.formats.decodes.offers import Offer, Offering
 from rescorer.lattice.expand import Expansion
 from rescorer.lattice.lattices import END
-from rescorer.lattice.paths import prefix_costs
+from rescorer.lattice.paths import costs_behind, prefix_costs
+from rescorer.lattice.sharing import shared
 from rescorer.lm.state import ConversationState, chunks
 from rescorer.lm.tokeniser import Tokeniser
 from rescorer.lm.weighting import Columns
@@ -34,7 +35,7 @@ class Placed(NamedTuple):
 class LmScores(NamedTuple):
     """What the conversation LM made of some of a batch's tokens."""
 
-    tokens: np.ndarray  # which they are
+    tokens: np.ndarray  # which they are, among those that it was asked
     word: np.ndarray  # UNKNOWN where the base LM lacks it
     base_cost: np.ndarray
     probability: np.ndarray
@@ -57,6 +58,7 @@ class Scoring:
     expansion: Expansion
     input_cost: np.ndarray  # for each arc of the expansion, in nats
     conversations: Iterable[Placed]
+    shares_histories: bool = False  # whether the conversation LM scores just one of those that end alike
 
     @property
     def queries(self) -> Queries:
@@ -105,8 +107,7 @@ class Scoring:
     @cached_property
     def is_cut_off(self) -> np.ndarray:
         """For each hypothesis of `ends`: whether the input prefers one that has the same words and then more."""
-        expansion, said = self.expansion, self._said_before
-        behind = prefix_costs(expansion.lattices, expansion.reduced_cost[expansion.origin])[expansion.query_arc]
+        said, behind = self._said_before, self._behind
         kinds = np.append(np.sort(self.said), np.iinfo(np.int64).max)
         queries = np.flatnonzero(self._is_in_tree)
         kind = kinds.searchsorted(said[queries])
@@ -114,6 +115,11 @@ class Scoring:
         least = np.full((2, len(kinds)), np.inf)  # of the paths that go on from such words, and of those that end
         np.minimum.at(least.reshape(-1), (kind + len(kinds) * is_end)[is_of_kind], behind[queries[is_of_kind]])
         return (least[0] < least[1])[kind[is_end]]
+
+    @cached_property
+    def _behind(self) -> np.ndarray:
+        """For each query: how far the cheapest path through it is from the best one."""
+        return costs_behind(self.expansion.lattices, self.input_cost)[self.expansion.query_arc]
 
     @cached_property
     def _said_before(self) -> np.ndarray:
@@ -131,10 +137,19 @@ class Scoring:
         return np.append(self.tokenised.spoken_lengths, np.float32(0))[self.queries.word]
 
     @cached_property
+    def _asked(self) -> tuple[Queries, np.ndarray | None]:
+        """What the conversation LM is asked and, unless that is all tokens, which of it answers for each token."""
+        if not self.shares_histories:
+            return self.tokens, None
+        mixture = self.model.mixture
+        words = max(mixture.history, mixture.base.order - 1)
+        return shared(self.tokens, self._behind[self.token_query], words, mixture.acts.position)
+
+    @cached_property
     def lm_scores(self) -> list[LmScores]:
         found = []
         for state, utterances, now in self.conversations:
-            for part, queries, tokens in chunks(self.tokens, utterances):
+            for part, queries, tokens in chunks(self._asked[0], utterances):
                 if len(tokens):
                     scores = state.score(now[part], queries)
                     word, base_cost = scores.seen.queries.word, scores.seen.base_cost
@@ -144,10 +159,11 @@ class Scoring:
 
     def gathered(self, values: Iterable[np.ndarray], rows: tuple[int, ...] = ()) -> np.ndarray:
         """For each query, from values for the tokens of each of `lm_scores`."""
-        per_token = np.zeros((*rows, len(self.tokens.word)), np.float32)
+        asked, answer_of = self._asked
+        answers = np.zeros((*rows, len(asked.word)), np.float32)
         for scores, some in zip(self.lm_scores, values, strict=True):
-            per_token[..., scores.tokens] = some
-        return self.per_query(per_token)
+            answers[..., scores.tokens] = some
+        return self.per_query(answers if answer_of is None else answers.take(answer_of, -1))
 
     @cached_property
     def base_cost(self) -> np.ndarray:

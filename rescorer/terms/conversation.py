@@ -28,8 +28,7 @@ class ConversationLm(Term):
     name = CONVERSATION
 
     def __init__(self, mixture: Mixture) -> None:
-        self.mixture = mixture
-        self.history = max(mixture.config.order - 1, 3 if mixture.neural else 1)
+        self.history = mixture.history
 
     def costs(self, scoring: Scoring) -> np.ndarray:
         return scoring.model_cost - scoring.base_cost

@@ -18,7 +18,7 @@ class WordFeatures(Term):
 
     def __init__(self, model: Model) -> None:
         self._mixture, self._count = model.mixture, model.weight_sizes[self.name]
-        self._unigram_cost = np.append(model.mixture.base.unigram_costs(), np.float32(model.mixture.base.missing_cost))
+        self._unigram_cost = model.unigram_costs
 
     def costs(self, scoring: Scoring) -> np.ndarray:
         return scoring.gathered(map(self._features, scoring.lm_scores), (self._count,))
