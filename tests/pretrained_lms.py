@@ -1,5 +1,8 @@
 """Tiny pretrained LMs with random weights, and plain scoring as the oracle. Importing this skips without the extra."""
 
+from itertools import chain, count
+
+import numpy as np
 import pytest
 
 from tests import talk
@@ -35,9 +38,9 @@ def save_tiny(folder, architecture="llama", **settings):
     return folder
 
 
-def plain_cost(lm, prompt, tokens):
-    """Of one sentence in one ordinary pass."""
-    ids = torch.tensor([*prompt, *tokens])
+def plain_costs(lm, prompt, words):
+    """Of each word of one sentence, given as tokens, in one ordinary pass."""
+    ids, places = torch.tensor([*prompt, *chain(*words)]), count(len(prompt))
     with torch.no_grad():
         scores = lm.network.model(ids[None], use_cache=False).logits[0].log_softmax(1)
-    return -sum(scores[i - 1, ids[i]].item() for i in range(len(prompt), len(ids)))
+    return np.array([-sum(scores[next(places) - 1, token].item() for token in word) for word in words])

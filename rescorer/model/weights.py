@@ -12,8 +12,8 @@ Weight = float | np.ndarray  # an array for a term that has a weight for each fe
 # The terms that every model has. Saved weights go by these names.
 OLD_LM, BASE_LM, CONVERSATION, PENALTY = "old LM", "base LM", "conversation", "penalty"
 INTERPOLATION, WORD_FEATURES, WORD_BIASES = "old LM interpolation", "word features", "word biases"
-SPOKEN_LENGTH, POOLING = "spoken length", "pooling"
-PRETRAINED_LM = "pretrained LM"
+SPOKEN_LENGTH, POOLING, BACKCHANNELS = "spoken length", "pooling", "backchannels"
+PRETRAINED_LM, PRETRAINED_MIX = "pretrained LM", "pretrained LM interpolation"
 
 
 def extra_cost(name: str) -> str:
@@ -42,6 +42,16 @@ class InputKind(NamedTuple):
     has_lm: bool = True
     ranks_only: bool = False
     is_punctuated: bool = False  # by the recogniser itself, which so is an end-to-end one
+
+    @property
+    def calibration(self) -> Calibration:
+        """Until references tell a better one."""
+        return Calibration(self.acoustic_scale, scale=self.scale)
+
+
+def is_near(ratio: float) -> bool:
+    """Whether two scales in this ratio are the same but for tuning."""
+    return 1 / 3 < ratio < 3
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,4 @@
-"""The pretrained LM's pass over what the model has rescored. It sees only the hypotheses that can still win.
-
-Live, with one `SecondPass` and one `Prompt` for each session, and speakers numbered as they first appear:
-
-    second, prompt = SecondPass(lm), Prompt(lm)
-    result = rescorer.rescore(tokenised, placed)
-    result = second.rescore(rescorer.weights, result, symbols, [(0, prompt.opening(speaker))])
-    prompt.add(speaker, first_pass_text(rescorer, tokenised, symbols)[0])  # on commit
-
-`prompt.turns` is all that a session has to save; to restore it, `add` them to a new prompt. Where the survey
-finds a foreign language, leave the second pass out.
-"""
+"""The pretrained LM's pass over what the model has rescored. It sees only the hypotheses that can still win."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -17,25 +6,37 @@ from itertools import islice, pairwise
 
 import numpy as np
 
-from rescorer.formats.best_hypotheses import best_sentences, sentence
+from rescorer.formats.best_hypotheses import best_sentences
 from rescorer.lattice.bounds import keep_behind, repeats
-from rescorer.lattice.lattices import EPSILON
+from rescorer.lattice.lattices import END, EPSILON
 from rescorer.lattice.paths import prefix_costs, reduced_costs
 from rescorer.lattice.rivals import covering_paths, spread
-from rescorer.model.weights import BASE_LM, CONVERSATION, PRETRAINED_LM, SPOKEN_LENGTH, Weights
+from rescorer.lm.tokeniser import WORD_START
+from rescorer.model.weights import (
+    BASE_LM,
+    CONVERSATION,
+    OLD_LM,
+    PENALTY,
+    PRETRAINED_LM,
+    PRETRAINED_MIX,
+    SPOKEN_LENGTH,
+    Weights,
+)
 from rescorer.progress import progress
 from rescorer.rescoring.bounded import LEAST_REPEAT, REPEATS, bounds
 from rescorer.rescoring.rescorer import Rescorer, Result
+from rescorer.terms.base import Scoring
 from rescorer.terms.pretrained import PretrainedLm
 from rescorer.terms.pretrained.prompt import said
 from rescorer.terms.pretrained.token_tree import Contest, Tokens
 from rescorer.terms.tokenising import TokenisedLattices
 from rescorer.text import Text, offsets_of
 
-BEAM, MOST_RIVALS = 3.0, 12  # nats behind the best, and hypotheses of an utterance that differ as spoken
+BEAM, MOST_RIVALS = 4.0, 20  # nats behind the best, and hypotheses of an utterance that differ as spoken
 _MOST_PATHS = 200  # of a lattice, that are looked at to find those
 OUT_OF_REACH = 1000.0  # nats
-TERMS = (PRETRAINED_LM, BASE_LM, CONVERSATION, SPOKEN_LENGTH)  # the last three make room for the first
+SHARE = 0.7  # of the pretrained LM, where a word's probabilities under it and under the model are interpolated
+TERMS = (PRETRAINED_LM, PRETRAINED_MIX, OLD_LM, BASE_LM, CONVERSATION, SPOKEN_LENGTH, PENALTY)
 
 Openings = Iterable[tuple[int, Tokens]]  # utterances of a batch and their prompts, best in the order spoken
 
@@ -56,13 +57,18 @@ def first_pass_text(rescorer: Rescorer, tokenised: TokenisedLattices, symbols: l
 
 
 def term_weights(weights: Weights, per_nat: float) -> np.ndarray:
-    """Of TERMS, in nats. Until they are tuned, the pretrained LM takes over a share of the model's weight."""
-    if weights.second_pass:
-        return np.array([weights.second_pass.get(name, 0.0) for name in TERMS])
-    own, conversation = (np.clip(weights.terms.get(name, 0.0) / per_nat, 0, 1) for name in (BASE_LM, CONVERSATION))
-    more = 0.5 * max(own - 0.4, 0)  # where the base LM stands in for the recogniser's, and is not just added to it
-    weight, base = 0.35 + more, -0.4 * own - more
-    return np.array([weight, base, -0.25 * conversation, -3.0 * (weight + base)])
+    """Of TERMS, in nats."""
+    chosen = weights.second_pass or _untuned(weights, per_nat)
+    return np.array([chosen.get(name, 0.0) for name in TERMS])
+
+
+def _untuned(weights: Weights, per_nat: float) -> dict[str, float]:
+    """The interpolation takes over about as much weight as the model has."""
+    if not weights.uses(BASE_LM):
+        return {PRETRAINED_LM: 0.35, SPOKEN_LENGTH: -1.0}
+    mix = float(np.clip(weights.terms[BASE_LM] / per_nat + 0.3, 0.3, 0.85))
+    length = {PENALTY: -0.15} if weights.uses(OLD_LM) else {SPOKEN_LENGTH: -mix, PENALTY: 0.55 * mix}
+    return {PRETRAINED_MIX: mix, BASE_LM: 0.1 * mix, CONVERSATION: 0.28 * mix} | length
 
 
 class SecondPass:
@@ -77,22 +83,31 @@ class SecondPass:
     def rivals(self, weights: Weights, result: Result, symbols: list[str], openings: Openings) -> Rivals:
         scoring, lattices = result.scoring, result.rescored.lattices
         cost = result.rescored.totals / weights.per_nat(lattices) + OUT_OF_REACH * ~scoring.expansion.is_scored
-        found = [_distinct(result, symbols, paths) for paths in covering_paths(lattices, cost, BEAM)]
+        found = [_distinct(result, paths) for paths in covering_paths(lattices, cost, BEAM)]
+        model_cost = scoring.per_arc(scoring.model_cost)
+        written = [[_written(symbols, lattices.label[path], model_cost[path]) for path in each.best] for each in found]
         asked = {
-            utterance: Contest(prompt, [said(self.lm, text) for text in found[utterance].texts])
+            utterance: Contest(prompt, [said(self.lm, words) for words, _ in written[utterance]])
             for utterance, prompt in openings
             if found[utterance].paths
         }
         scored = self.lm.network.costs(list(asked.values()), self._trunk)
-        lm_costs = dict(zip(asked, progress(scored, PRETRAINED_LM, len(asked)), strict=True))
+        lm_costs = {
+            utterance: [_summed(theirs, ours) for theirs, (_, ours) in zip(costs, written[utterance], strict=True)]
+            for utterance, costs in zip(asked, progress(scored, PRETRAINED_LM, len(asked)), strict=True)
+        }
 
         arcs = [path for each in found for path in each.paths]
         paths = Text([], np.array([arc for path in arcs for arc in path], int), offsets_of(list(map(len, arcs))))
         sizes = np.array([len(each.paths) for each in found], int)
         first = offsets_of(sizes[sizes > 0])
-        own = scoring.base_cost, scoring.model_cost - scoring.base_cost, scoring.spoken_length
         pretrained = [lm_costs[utterance][text] for utterance, each in enumerate(found) for text in each.text_of_path]
-        costs = np.array([pretrained, *(_along(paths, scoring.per_arc(each)) for each in own)])
+        costs = np.array(
+            [
+                *np.reshape(pretrained, (-1, 2)).T,
+                *(_along(paths, scoring.per_arc(each)) for each in _own_costs(scoring)),
+            ]
+        )
         is_seen = (sizes == 0).repeat(np.diff(lattices.arc_offsets))
         is_seen[paths.ids] = True
         return Rivals(paths, first, costs - costs[:, first[:-1].repeat(np.diff(first))], is_seen)
@@ -126,12 +141,12 @@ def weigh(weights: Weights, result: Result, rivals: Rivals) -> Result:
 class _Distinct:
     paths: list[list[int]]
     text_of_path: list[int]
-    texts: list[str]  # of the best among the paths that are alike as spoken
+    best: list[list[int]]  # for each text: the first of the paths that are spoken so
 
 
-def _distinct(result: Result, symbols: list[str], paths: Iterable[list[int]]) -> _Distinct:
+def _distinct(result: Result, paths: Iterable[list[int]]) -> _Distinct:
     """Of one utterance. It is empty where there is nothing to choose between."""
-    tokenised, label = result.scoring.tokenised, result.rescored.lattices.label
+    tokenised = result.scoring.tokenised
     found, numbers = _Distinct([], [], []), dict[bytes, int]()
     spelled = Text([], tokenised.tokeniser.tokens, tokenised.tokeniser.offsets)
     for path in islice(paths, _MOST_PATHS):
@@ -140,9 +155,34 @@ def _distinct(result: Result, symbols: list[str], paths: Iterable[list[int]]) ->
         if number < MOST_RIVALS:
             found.paths.append(path)
             found.text_of_path.append(number)
-            if number == len(found.texts):
-                found.texts.append(sentence([symbols[each] for each in label[path].tolist() if each > EPSILON]))
+            if number == len(found.best):
+                found.best.append(path)
     return found if len(numbers) > 1 else _Distinct([], [], [])
+
+
+def _written(symbols: list[str], labels: np.ndarray, costs: np.ndarray) -> tuple[list[str], np.ndarray]:
+    """A path's words, with pieces joined, and the costs of each and of the end."""
+    arcs = np.flatnonzero(labels > EPSILON).tolist()
+    parts = [symbols[label] for label in labels[arcs].tolist()]
+    in_pieces = any(WORD_START in part for part in parts)
+    firsts = [i for i, part in enumerate(parts) if not i or not in_pieces or part.startswith(WORD_START)]
+    words = ["".join(parts[a:b]).replace(WORD_START, " ").strip() for a, b in pairwise([*firsts, len(parts)])]
+    return words, np.add.reduceat(costs, [*(arcs[i] for i in firsts), len(costs) - 1])
+
+
+def _summed(theirs: np.ndarray, ours: np.ndarray) -> tuple[float, float]:
+    """From each word's cost under the pretrained LM and the model: its own cost, and what interpolating changes.
+
+    Each is good where the other is lost, as on a rare word or a stutter, so their mean probability beats their product.
+    """
+    change = -np.logaddexp(np.log(SHARE) + ours - theirs, np.log1p(-SHARE))
+    return theirs.sum(), change[theirs != 0].sum()
+
+
+def _own_costs(scoring: Scoring) -> list[np.ndarray]:
+    """For each query, those of TERMS that the model's pass has too. Their weights move to suit the pretrained LM."""
+    old, base = -scoring.old_cost if scoring.old_lm else 0 * scoring.base_cost, scoring.base_cost
+    return [old, base, scoring.model_cost - base, scoring.spoken_length, scoring.queries.word != END]
 
 
 def _along(paths: Text, per_arc: np.ndarray) -> np.ndarray:

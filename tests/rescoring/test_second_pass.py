@@ -11,7 +11,8 @@ from rescorer import Corpus, PretrainedLm, Utterance
 from rescorer.cli.report import report
 from rescorer.cli.rescore import rescore as rescore_command
 from rescorer.cli.tune import tune
-from rescorer.model.weights import PRETRAINED_LM
+from rescorer.model.weights import PRETRAINED_LM, PRETRAINED_MIX
+from rescorer.queries import Queries
 from rescorer.report.changes import decisions
 from rescorer.rescoring import second_pass
 from rescorer.rescoring.conversations import gather
@@ -19,7 +20,7 @@ from rescorer.rescoring.options import RescoreOptions
 from rescorer.rescoring.passes import Passes
 from rescorer.terms.pretrained.prompt import HEADING, Prompt, said
 from tests import talk
-from tests.pretrained_lms import plain_cost, save_tiny
+from tests.pretrained_lms import plain_costs, save_tiny
 
 ROWS = talk.utterances(5, 2, 25)
 
@@ -69,13 +70,21 @@ def one_list(tmp_path, model, lm, hypotheses):
     return totals(model, rows, source, lm)["u"]
 
 
+def line(lm, text):
+    return said(lm, text.split())
+
+
+def costing(words, cost):
+    return np.full(len(words), (1 + cost) / len(words))
+
+
 def liking(monkeypatch, lm, favourite):
     """Make the LM prefer one hypothesis by far. Gives the contests that it is then asked about."""
     asked = []
 
     def costs(contests, trunk):
         asked.extend(contests)
-        return [np.array([50.0 * (each != said(lm, favourite)) for each in one.hypotheses]) for one in contests]
+        return [[costing(each, 50.0 * (each != line(lm, favourite))) for each in one.hypotheses] for one in contests]
 
     monkeypatch.setattr(lm.network, "costs", costs)
     return asked
@@ -94,9 +103,23 @@ def test_lists_get_the_plain_costs_after_the_first_passs_turns(tmp_path, lm, con
         name = names.setdefault(row.speaker, "ABCD"[len(names)])
         opening = f"{HEADING}A:" if context == "none" else f"{text}{name}:"
         prompt = (0, *lm.network.encode(opening))
-        costs = [plain_cost(lm, prompt, lm.network.encode(f" {each.lower()}\n")) for each in (short, best)]
+        costs = [plain_costs(lm, prompt, [lm.network.encode(f" {each.lower()}\n")])[0] for each in (short, best)]
         assert found[row.key][short] - found[row.key][best] == pytest.approx(0.5 + (costs[0] - costs[1]) / 2, abs=2e-3)
         text += f"{name}: {best.lower()}\n"
+
+
+@pytest.mark.parametrize("written", [str, lambda text: " ".join(f"▁{word[0]} {word[1:]}" for word in text.split())])
+def test_each_words_probabilities_are_interpolated(tmp_path, lm, written):
+    texts, model = ["we is bane", "so it"], talk.model("base")
+    weights = replace(talk.weights(), second_pass={PRETRAINED_MIX: 1.0}, bounded=False)
+    found = one_list(tmp_path, talk.with_weights(model, weights), lm, dict.fromkeys(map(written, texts), 0))
+    base, expected = model.mixture.base, []
+    for text in texts:
+        ids = np.array([base.words.index(word) for word in text.split()], np.int32)
+        ours = np.exp(-Queries.of_sentences(ids, np.array([0, len(ids)]), base.eos).under(base)[1])
+        theirs = np.exp(-plain_costs(lm, Prompt(lm).opening(0), line(lm, text)))
+        expected.append(np.log(ours).sum() - np.log(0.7 * theirs + 0.3 * ours).sum())
+    assert found[written(texts[0])] - found[written(texts[1])] == pytest.approx(expected[0] - expected[1], abs=2e-3)
 
 
 def test_lattices_keep_every_path_whatever_the_job_split(tmp_path, lm):
@@ -124,11 +147,11 @@ def test_live_agrees_with_past(tmp_path, lm):
 
 def test_it_sees_only_distinct_hypotheses_that_can_win(tmp_path, lm, monkeypatch):
     asked = liking(monkeypatch, lm, "so it")
-    found = one_list(tmp_path, with_lm_weight(), lm, {"we is": 0, "so it": 1, "So, it.": 2, "a bane": 5})
-    assert [each.hypotheses for each in asked] == [[said(lm, "we is"), said(lm, "so it")]]
+    found = one_list(tmp_path, with_lm_weight(), lm, {"we is": 0, "so it": 1, "So, it.": 2, "a bane": 6})
+    assert [each.hypotheses for each in asked] == [[line(lm, "we is"), line(lm, "so it")]]
     leads = {text: cost - found["so it"] for text, cost in found.items()}
-    assert leads == pytest.approx({"we is": 49, "so it": 0, "So, it.": 1, "a bane": 5})
-    one_list(tmp_path / "alike", with_lm_weight(), lm, {"we is": 0, "We is.": 1, "a bane": 5})
+    assert leads == pytest.approx({"we is": 49, "so it": 0, "So, it.": 1, "a bane": 6})
+    one_list(tmp_path / "alike", with_lm_weight(), lm, {"we is": 0, "We is.": 1, "a bane": 6})
     assert len(asked) == 1
     one_list(tmp_path / "many", with_lm_weight(), lm, {word: i / 100 for i, word in enumerate(talk.WORDS)})
     assert len(asked[1].hypotheses) == second_pass.MOST_RIVALS
@@ -166,8 +189,8 @@ def test_tuning_follows_what_the_lm_knows(tmp_path, lm, monkeypatch):
     _, (random,) = talk.tune(model, rows, source, contexts=["past"], pretrained_lm=lm)
     assert random.after.errors <= without.after.errors
 
-    right = {said(lm, " ".join(row.words)) for row in rows}
-    knowing = lambda contests, _: [np.array([2.0 * (h not in right) for h in c.hypotheses]) for c in contests]  # noqa: E731
+    right = {said(lm, row.words) for row in rows}
+    knowing = lambda contests, _: [[costing(h, 2.0 * (h not in right)) for h in c.hypotheses] for c in contests]  # noqa: E731
     monkeypatch.setattr(lm.network, "costs", knowing)
     tuned, (result,) = talk.tune(model, rows, source, contexts=["past"], pretrained_lm=lm)
     assert result.after.errors < 0.7 * without.after.errors

@@ -1,14 +1,13 @@
 import json
 import random
 
-import numpy as np
 import pytest
 
 from rescorer import InputError, PretrainedLm
 from rescorer.terms.pretrained.prompt import HEADING, Prompt, said
-from rescorer.terms.pretrained.token_tree import Contest
+from rescorer.terms.pretrained.token_tree import Contest, flat
 from tests import talk
-from tests.pretrained_lms import plain_cost, save_tiny, torch, transformers
+from tests.pretrained_lms import plain_costs, save_tiny, torch, transformers
 
 EXACT = 10_000  # as the memory: hypotheses never count as alike again
 
@@ -16,15 +15,17 @@ EXACT = 10_000  # as the memory: hypotheses never count as alike again
 def contests(lm, lists):
     prompt, found = Prompt(lm), []
     for speaker, texts in lists:
-        found.append(Contest(prompt.opening(speaker), [said(lm, text) for text in texts]))
+        found.append(Contest(prompt.opening(speaker), [said(lm, text.split()) for text in texts]))
         prompt.add(speaker, texts[0])
     return found
 
 
 def assert_plain(lm, asked, memory=EXACT):
     for contest, costs in zip(asked, lm.network.costs(asked, lm.network.new_trunk(), memory), strict=True):
-        expected = np.array([plain_cost(lm, contest.prompt, each) for each in contest.hypotheses])
-        assert costs - costs[0] == pytest.approx(expected - expected[0], abs=3e-3)
+        expected = [plain_costs(lm, contest.prompt, each) for each in contest.hypotheses]
+        for found, plain in zip(costs, expected, strict=True):
+            assert found[found != 0] == pytest.approx(plain[found != 0], abs=3e-3)
+            assert found.sum() - costs[0].sum() == pytest.approx(plain.sum() - expected[0].sum(), abs=3e-3)
 
 
 @pytest.mark.parametrize("architecture", ["llama", "gpt2", "mistral", "gpt_neo", "bloom", "mpt", "mamba"])
@@ -36,7 +37,8 @@ def test_costs_are_those_of_plain_scoring(tmp_path, architecture):
     ]
     if architecture in ("mistral", "gpt_neo"):  # their window leaves no room for the heading
         asked = [
-            Contest((5, *range(9, 9 + i)), [said(lm, text) for text in texts]) for i, (_, texts) in enumerate(lists)
+            Contest((5, *range(9, 9 + i)), [said(lm, text.split()) for text in texts])
+            for i, (_, texts) in enumerate(lists)
         ]
     else:
         asked = contests(lm, lists)
@@ -56,23 +58,36 @@ def test_real_models(name):
     assert_plain(lm, asked)
     tokenizer = transformers.AutoTokenizer.from_pretrained(name, local_files_only=True)
     text = f"{HEADING}A: is it a nice beach\nB: yes café\n"
-    assert [*asked[1].prompt, *asked[1].hypotheses[0]] == [tokenizer.bos_token_id, *tokenizer.encode(text)]
-    assert tokenizer.eos_token_id not in said(lm, tokenizer.eos_token)
+    assert [*asked[1].prompt, *flat(asked[1].hypotheses[0])] == [tokenizer.bos_token_id, *tokenizer.encode(text)]
+    assert tokenizer.eos_token_id not in flat(said(lm, [tokenizer.eos_token]))
 
 
 def test_scoring_stops_once_hypotheses_are_alike_again():
-    one, other = Contest((), [(1, 2, 3, 4, 5, 6), (1, 9, 3, 4, 5, 6)]).steps(2)
+    def steps(*lines):
+        found = Contest((), [tuple((token,) for token in line) for line in lines]).steps(2)
+        return [[step for word in path for step in word] for path in found]
+
+    one, other = steps((1, 2, 3, 4, 5, 6), (1, 9, 3, 4, 5, 6))
     assert one == [((1,), 2), ((1, 2), 3), ((1, 2, 3), 4)]
     assert other == [((1,), 9), ((1, 9), 3), ((1, 9, 3), 4)]
-    once, twice = Contest((), [(1, 2, 7), (1, 2, 1, 2, 7)]).steps(2)
+    once, twice = steps((1, 2, 7), (1, 2, 1, 2, 7))
     assert [token for _, token in once] == [7] and [token for _, token in twice] == [1, 2, 7]
+
+
+def test_short_conversations_share_a_pass(tmp_path):
+    lm, passes = PretrainedLm(save_tiny(tmp_path)), []
+    asked = [each for word in talk.WORDS[:6] for each in contests(lm, [(0, [word, "so it"]), (1, ["we is", word])])]
+    assert_plain(lm, asked)
+    lm.network.model.register_forward_hook(lambda *_: passes.append(1))
+    assert len(list(lm.network.costs(asked, lm.network.new_trunk()))) == 12 and len(passes) == 1
 
 
 def test_a_prompt_or_hypothesis_past_the_models_length(tmp_path):
     lm, long = PretrainedLm(save_tiny(tmp_path, "gpt2")), " ".join(talk.WORDS * 3)
     asked = contests(lm, [(0, [f"{long} we", f"{long} it so"]), (1, ["we", "it"])])
     first, _ = lm.network.costs(asked, lm.network.new_trunk())
-    assert len(asked[0].hypotheses[0]) > lm.network.length == 128 > len(asked[1].prompt)
+    first = [costs.sum() for costs in first]
+    assert len(flat(asked[0].hypotheses[0])) > lm.network.length == 128 > len(asked[1].prompt)
     assert 0 < abs(first[0] - first[1]) < 30 < first[0]
     assert_plain(lm, asked[1:])
 
@@ -131,6 +146,6 @@ def test_what_is_no_causal_lm_is_refused(tmp_path):
 
 def test_letter_case_and_punctuation_are_not_scored(tmp_path):
     lm = PretrainedLm(save_tiny(tmp_path))
-    assert (
-        said(lm, "Well, it's OK ... isn't it?") == said(lm, "well it's ok isn't it") != said(lm, "well its ok isnt it")
-    )
+    texts = "Well, it's OK ... on T._V._?", "well it's ok on tv", "well its ok on tv"
+    written, bare, other = (flat(said(lm, text.split())) for text in texts)
+    assert written == bare != other

@@ -1,7 +1,8 @@
 """Scoring hypotheses with a transformers model.
 
 A stretch of a conversation is one tree: the prompt is its trunk, and each utterance's hypotheses branch off where
-the utterance began. One pass scores many utterances, and the trunk's keys and values are kept for the next.
+the utterance began. One pass scores many utterances, also of several conversations, and the last prompt's keys and
+values are kept for the next.
 """
 
 from collections.abc import Iterator, Sequence
@@ -14,7 +15,8 @@ import numpy as np
 import torch
 from transformers import DynamicCache
 
-from rescorer.terms.pretrained.token_tree import Contest, Step, Tokens, TokenTree
+from rescorer.terms.pretrained.token_tree import Contest, Line, Pass, Tokens, common, flat
+from rescorer.text import offsets_of
 
 MEMORY = 4  # tokens for which hypotheses must agree to count as alike again
 PASS_TOKENS = 192  # new ones in a pass: enough for fast matrix products, while few attend to others' branches
@@ -44,33 +46,30 @@ class Network:
         """`after` is what the text follows, since some tokenizers treat the start of a text differently."""
         text = (after + text).encode(errors="replace").decode()  # words may hold bytes that are not UTF-8
         tokens = tuple(self._tokenizer.encode(text, add_special_tokens=False, verbose=False))
-        return tokens[_common(tokens, self.encode(after)) :] if after else tokens
+        return tokens[common(tokens, self.encode(after)) :] if after else tokens
 
     def new_trunk(self) -> Trunk:
         return Trunk()
 
-    def costs(self, contests: Sequence[Contest], trunk: Trunk, memory: int = MEMORY) -> Iterator[np.ndarray]:
-        """For each contest: its hypotheses' costs in nats, up to a constant. Prompts are best given as they grow."""
-        waiting: list[tuple[Tokens, list[list[Step]]]] = []
-        branches = 0
+    def costs(self, contests: Sequence[Contest], trunk: Trunk, memory: int = MEMORY) -> Iterator[list[np.ndarray]]:
+        """For each contest and hypothesis: each word's cost in nats, or 0 where all hypotheses share the word.
+
+        Prompts are best given as they grow.
+        """
+        waiting = Pass(trunk.tokens)
         for contest in contests:
-            prompt, fits = contest.prompt, self.takes_trees and max(map(len, contest.hypotheses)) < self.length
+            prompt, lines = contest.prompt, contest.hypotheses
+            fits = self.takes_trees and max(len(flat(line)) for line in lines) < self.length
             steps = contest.steps(memory) if fits else []
-            size = _size(steps)
-            fits = fits and len(prompt) + size <= self.length
-            if waiting:
-                last = waiting[-1][0]
-                is_full = len(last) - _common(last, trunk.tokens) + branches >= PASS_TOKENS
-                if is_full or not fits or prompt[: len(last)] != last or len(prompt) + branches + size > self.length:
-                    yield from self._together(waiting, trunk)
-                    waiting, branches = [], 0
-            if fits:
-                waiting.append((prompt, steps))
-                branches += size
+            is_full = len(waiting.tree.nodes) - waiting.kept >= PASS_TOKENS
+            if is_full or not fits or waiting.size_with(prompt, steps) > self.length:
+                yield from self._together(waiting, trunk)
+                waiting = Pass(trunk.tokens)
+            if fits and (waiting.asked or waiting.size_with(prompt, steps) <= self.length):
+                waiting.add(prompt, steps)
             else:
-                yield np.array([self._alone(prompt + each)[len(prompt) - 1 :].sum() for each in contest.hypotheses])
-        if waiting:
-            yield from self._together(waiting, trunk)
+                yield [self._words_alone(prompt, line) for line in lines]
+        yield from self._together(waiting, trunk)
 
     def is_causal(self) -> bool:
         return np.allclose(self._alone((5, 6, 7, 8))[:2], self._alone((5, 6, 7, 9, 3))[:2], atol=1e-3)
@@ -80,27 +79,20 @@ class Network:
         """Found by trying. Recurrent models do not, nor those whose attention goes by distance, as with ALiBi."""
         trunk = Trunk()
         for prompt in ((5, 6), (5, 6, 7, 8)):
-            contest = Contest(prompt, [(9, 10, 11, 12, 13, 14), (15, 16, 17)])
+            contest, one = Contest(prompt, [((9, 10, 11, 12, 13, 14),), ((15, 16, 17),)]), Pass(trunk.tokens)
+            one.add(prompt, contest.steps(_LONGEST))
             try:
-                (found,) = self._together([(prompt, contest.steps(_LONGEST))], trunk)
+                (found,) = self._together(one, trunk)
             except Exception:  # each architecture fails in its own way
                 return False
-        expected = [self._alone(prompt + each)[len(prompt) - 1 :].sum() for each in contest.hypotheses]
-        return np.allclose(found, expected, rtol=0, atol=2e-3)
+        return np.allclose(found, [self._words_alone(prompt, each) for each in contest.hypotheses], rtol=0, atol=2e-3)
 
     @torch.inference_mode()
-    def _together(self, contests: list[tuple[Tokens, list[list[Step]]]], trunk: Trunk) -> list[np.ndarray]:
-        """Each prompt begins with the one before."""
-        tree, longest = TokenTree(), contests[-1][0]
-        tree.add(longest)
-        asked = [
-            [[(tree.add(before, len(prompt) - 1)[-1], token) for before, token in path] for path in steps]
-            for prompt, steps in contests
-        ]
-        edges = sorted({edge for paths in asked for path in paths for edge in path})
+    def _together(self, work: Pass, trunk: Trunk) -> list[list[np.ndarray]]:
+        tree, kept = work.tree, work.kept
+        edges = sorted({edge for paths in work.asked for path in paths for word in path for edge in word})
         if not edges:
-            return [np.zeros(len(paths)) for paths in asked]
-        kept = min(_common(longest, trunk.tokens), edges[0][0])
+            return [[np.zeros(len(path)) for path in paths] for paths in work.asked]
         parents, tokens = zip(*list(tree.nodes)[kept:], strict=True)
         sees = np.zeros((len(tokens), len(tree.nodes)), bool)
         sees[:, :kept] = True
@@ -122,10 +114,18 @@ class Network:
             logits_to_keep=self._tensor(nodes - kept),
             **{self._cache_argument: cache},
         ).logits[0]
-        trunk.tokens, trunk.layers = longest, [(layer.keys, layer.values) for layer in cache.layers]
+        trunk.tokens, stem = work.prompt, self._tensor(work.prompt_nodes)
+        trunk.layers = [(layer.keys[:, :, stem], layer.values[:, :, stem]) for layer in cache.layers]
         rows, following = self._tensor(row_of), self._tensor([token for _, token in edges])
         cost = dict(zip(edges, (logits.logsumexp(1)[rows] - logits[rows, following]).tolist(), strict=True))
-        return [np.array([sum(map(cost.__getitem__, path), 0.0) for path in paths]) for paths in asked]
+        return [
+            [np.array([sum(map(cost.__getitem__, word), 0.0) for word in path]) for path in paths]
+            for paths in work.asked
+        ]
+
+    def _words_alone(self, prompt: Tokens, line: Line) -> np.ndarray:
+        so_far = np.append(0, self._alone(prompt + flat(line))[len(prompt) - 1 :].cumsum())
+        return np.diff(so_far[offsets_of(list(map(len, line)))])
 
     @torch.inference_mode()
     def _alone(self, tokens: Tokens) -> np.ndarray:
@@ -142,16 +142,3 @@ class Network:
 
     def _tensor(self, values: Any) -> torch.Tensor:
         return torch.as_tensor(values, device=self.model.device)
-
-
-def _size(steps: list[list[Step]]) -> int:
-    """How many nodes they need."""
-    tree = TokenTree()
-    for before in {before for path in steps for before, _ in path}:
-        tree.add(before)
-    return len(tree.nodes)
-
-
-def _common(one: Tokens, other: Tokens) -> int:
-    """The length of their common start."""
-    return next((i for i, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), min(len(one), len(other)))

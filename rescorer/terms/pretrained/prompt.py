@@ -1,10 +1,11 @@
 """What a pretrained LM is told of a conversation: its last turns, from the first pass."""
 
+from collections.abc import Iterable
 from string import ascii_uppercase
 
 from rescorer.conversation.punctuation import strip_punctuation
 from rescorer.terms.pretrained import PretrainedLm
-from rescorer.terms.pretrained.token_tree import Tokens
+from rescorer.terms.pretrained.token_tree import Line, Tokens, flat
 
 HEADING = "A word-for-word transcript of a conversation.\n"
 # Tokens. The prompt grows, and is then cut back at one go, since each cut makes its keys and values useless.
@@ -24,7 +25,7 @@ class Prompt:
         most = min(MOST, self._lm.network.length // 2)
         kept = most * KEPT // MOST
         self.turns.append((speaker, text))
-        self._lines.append(self._label(speaker) + said(self._lm, text)[-most // 4 :])
+        self._lines.append(self._label(speaker) + flat(said(self._lm, text.split()))[-most // 4 :])
         if sum(map(len, self._lines)) > most:
             while len(self._lines) > 1 and sum(map(len, self._lines)) > kept:
                 del self._lines[0], self.turns[0]
@@ -39,7 +40,7 @@ class Prompt:
         return self._lm.network.encode(f"{ascii_uppercase[speaker % 26]}:", "\n")
 
 
-def said(lm: PretrainedLm, text: str) -> Tokens:
+def said(lm: PretrainedLm, words: Iterable[str]) -> Line:
     """The rest of a line, without letter case and punctuation, whose costs would drown those of the words."""
-    text = " ".join(filter(None, map(strip_punctuation, text.lower().split())))
-    return lm.network.encode(f" {text}".rstrip() + "\n", "A:")
+    bare = (strip_punctuation(word.lower().replace("._", "")) for word in words)  # `t._v.` is `tv` in print
+    return (*(lm.network.encode(f" {word}", "a") if word else () for word in bare), lm.network.encode("\n", "a"))
