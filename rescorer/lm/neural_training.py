@@ -1,7 +1,6 @@
 """Training the neural LM, by sampled softmax with a pull towards a normaliser of 1."""
 
 from collections.abc import Iterator
-from itertools import count
 from typing import NamedTuple
 
 import autograd.numpy as anp
@@ -23,7 +22,7 @@ from rescorer.lm.neural import (
 from rescorer.lm.training_text import TrainingText
 from rescorer.lm.turns import LATER_FEATURES, TIMED_FEATURES, UNKNOWN_TURN, TurnFeatures
 from rescorer.ngram.backoff import ZERO_PROBABILITY_COST, BackoffLM
-from rescorer.nn.layers import Tensor, bag, dots, log_sum_exp
+from rescorer.nn.layers import Tensor, bag, dots, log_normalisers
 from rescorer.nn.optimiser import Gradients, Parameters, Rows
 from rescorer.nn.training import descend, dropout, initial_parameters
 from rescorer.queries import START, UNKNOWN
@@ -33,11 +32,12 @@ EMBEDDING, HIDDEN = 128, 384
 MOST_ROWS = 20_000
 EPOCH_TOKENS = 1_200_000  # an epoch of a larger corpus is a sample of this size, so that training time has a bound
 BATCH_TOKENS, SAMPLES = 1024, 400
-RATE, WARM_UP = 4e-3, 50
+RATE, WARM_UP, THREADS = 4e-3, 50, 2
 NORMALISER_PULL = 0.2
 CONTEXT_ERRORS = 0.15  # the context will be recogniser output
 NO_CONTEXT, NO_TIMES, NO_LATER = 0.12, 0.08, 0.4  # shares of utterances that teach it to do without
 IMPOSSIBLE = -40.0  # the bias of a row that stands for no word
+_STALE_STEPS = 32
 
 
 class Regularisation(NamedTuple):
@@ -96,9 +96,9 @@ def train_neural_lm(
     trainer = _Trainer(start, text, base, word_vectors, regularisation, random)
     tokens = int(text.sizes.sum())
     size = min(BATCH_TOKENS, max(64, tokens // 100))  # a small corpus needs enough steps, too
-    steps, batches = -(-epochs * min(tokens, EPOCH_TOKENS) // size), _batches(text.sizes, size, random)
+    steps, batches = -(-epochs * min(tokens, EPOCH_TOKENS) // size), trainer.batches(size, random)
     decay = regularisation.weight_decay
-    descend(trainer.trained, trainer.gradients, batches, steps, rate, decay, WARM_UP, "training the neural LM")
+    descend(trainer.trained, trainer.gradients, batches, steps, rate, decay, WARM_UP, "training the neural LM", THREADS)
 
     parameters = {name: trainer.trained[name] for name in start.parameters}
     neural = NeuralLM(parameters | {"embedding": trainer.embeddings(slice(None))}, start.row_of, start.log_share)
@@ -114,10 +114,10 @@ def _row_counts(text: TrainingText, row_of: np.ndarray, base: BackoffLM, rows: i
     return counts
 
 
-def _batches(sizes: np.ndarray, size: int, random: np.random.Generator) -> Iterator[np.ndarray]:
-    for _ in count():
-        order = random.permutation(len(sizes))
-        yield from (order[run] for run in runs(sizes[order], size))
+class _Batch(NamedTuple):
+    utterances: np.ndarray
+    table: np.ndarray  # recent embeddings for the summaries, which are read but not trained through
+    random: np.random.Generator  # its own, so that threads do not race for the draws
 
 
 class _Trainer:
@@ -125,7 +125,7 @@ class _Trainer:
         self, start: NeuralLM, text: TrainingText, base: BackoffLM, word_vectors: np.ndarray | None,
         regularisation: Regularisation, random: np.random.Generator,
     ) -> None:  # fmt: skip
-        self.text, self.row_of, self.regularisation, self.random = text, start.row_of, regularisation, random
+        self.text, self.row_of, self.regularisation = text, start.row_of, regularisation
         self.trained = {name: np.array(array) for name, array in start.parameters.items()}
         rows, size = self.trained["embedding"].shape
         self.row_vectors = np.zeros((rows, 0 if word_vectors is None else word_vectors.shape[1]), np.float32)
@@ -135,7 +135,6 @@ class _Trainer:
         self.trained |= initial_parameters(
             {"projection": (self.row_vectors.shape[1], size)}, {"projection": 0.1}, random
         )
-        self.table = self.embeddings(slice(None))  # for the summaries, which are read but not trained through
         # Rows are sampled by their counts, or where the text is a small one for adapting, by the biases that they have.
         share = (_row_counts(text, self.row_of, base, rows) + text.sizes.sum() * np.exp(self.trained["bias"])) ** 0.6
         self.chance = np.minimum(SAMPLES * share / share.sum(), 1)
@@ -143,15 +142,24 @@ class _Trainer:
     def embeddings(self, rows: np.ndarray | slice) -> np.ndarray:
         return self.trained["embedding"][rows] + self.row_vectors[rows] @ self.trained["projection"]
 
-    def gradients(self, parameters: Parameters, utterances: np.ndarray) -> Gradients:
-        row_of, random = self.row_of, self.random
+    def batches(self, size: int, random: np.random.Generator) -> Iterator[_Batch]:
+        sizes = self.text.sizes
+        while True:
+            order = random.permutation(len(sizes))
+            for number, run in enumerate(runs(sizes[order], size)):
+                if number % _STALE_STEPS == 0:
+                    table = self.embeddings(slice(None))
+                yield _Batch(order[run], table, random.spawn(1)[0])
+
+    def gradients(self, parameters: Parameters, batch: _Batch) -> Gradients:
+        row_of, random = self.row_of, batch.random
         hidden_dropout, embedding_dropout, summary_dropout, _ = self.regularisation
-        queries, turns = self.text.take(utterances, CONTEXT_WORDS)
+        queries, turns = self.text.take(batch.utterances, CONTEXT_WORDS)
         _spoil_context(turns, self.text.tokens.ids, random)
         targets, read = row_of[queries.word], np.unique(row_of[queries.last])
         slot = np.zeros(len(self.chance), np.int32)
         slot[read] = np.arange(len(read))
-        ids, summaries = history_inputs(slot[row_of], queries), summarise(self.table, row_of, turns)
+        ids, summaries = history_inputs(slot[row_of], queries), summarise(batch.table, row_of, turns)
 
         # The normaliser is summed over the batch's own words and a sample of the others, weighted to be unbiased.
         chance = self.chance.copy()
@@ -168,12 +176,11 @@ class _Trainer:
             vectors = history_vectors(
                 local, inputs, turn, ids, queries.utterance, lambda hidden: dropout(hidden, hidden_dropout, random)
             )
-            log_normaliser = log_sum_exp(vectors @ table.T + (bias + weights))
+            log_normaliser = log_normalisers(vectors, table, bias + weights)
             scores = dots(vectors, table, np.arange(len(targets), dtype=np.int32), targets) + bias[targets]
             return (log_normaliser - scores + NORMALISER_PULL * log_normaliser**2).sum()
 
-        self.table[rows] = table = self.embeddings(rows)
-        found = grad(loss)(parameters | {"embedding": table, "bias": parameters["bias"][rows]})
+        found = grad(loss)(parameters | {"embedding": self.embeddings(rows), "bias": parameters["bias"][rows]})
         found["projection"] = self.row_vectors[rows].T @ found["embedding"]
         return found | {name: Rows(rows, found[name]) for name in ("embedding", "bias")}
 

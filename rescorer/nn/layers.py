@@ -100,6 +100,26 @@ def log_sum_exp(values: np.ndarray) -> np.ndarray:
     return peak + np.log(np.exp(shifted, out=shifted).sum(axis=1))
 
 
+def log_normalisers(vectors: Tensor, table: Tensor, bias: Tensor) -> Tensor:
+    """`log_sum_exp(vectors @ table.T + bias)`, for a network that is nearly normalised, so that no peak is needed."""
+    return _log_normalisers(vectors, table, bias, np.empty((len(vectors), len(table)), np.float32))
+
+
+@differentiable(
+    lambda upstream, result, _, table, bias, exps: (
+        exps @ (np.exp(bias)[:, None] * table) * (upstream * np.exp(-result))[:, None]
+    ),
+    lambda upstream, result, vectors, _, bias, exps: (
+        exps.T @ ((upstream * np.exp(-result))[:, None] * vectors) * np.exp(bias)[:, None]
+    ),
+    lambda upstream, result, _, __, bias, exps: (upstream * np.exp(-result)) @ exps * np.exp(bias),
+)
+def _log_normalisers(vectors: np.ndarray, table: np.ndarray, bias: np.ndarray, exps: np.ndarray) -> np.ndarray:
+    """`exps` is filled for the gradients, which then need no further pass over it."""
+    np.matmul(vectors, table.T, out=exps).clip(-60, 60, out=exps)
+    return np.log(np.exp(exps, out=exps) @ np.exp(bias))
+
+
 def cross_entropy(logits: Tensor, targets: np.ndarray, weights: np.ndarray | float = 1.0) -> Tensor:
     """Summed over the rows whose target is not -1."""
     weights = ((targets >= 0) * weights).astype(np.float32)

@@ -1,6 +1,8 @@
 """The one training loop, and what networks need only while they are trained."""
 
 from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
 from itertools import islice
 from typing import TypeVar
 
@@ -21,10 +23,15 @@ def initial_parameters(
 
 
 def dropout(values: Tensor, rate: float, random: np.random.Generator) -> Tensor:
-    """A random byte for each value is several times quicker to draw than a float."""
-    dropped = round(256 * rate)
-    draws = np.frombuffer(random.bytes(values.size), np.uint8).reshape(values.shape)
-    return values * ((draws >= dropped) * np.float32(256 / (256 - dropped)))
+    """The mask is a random stretch of one long mask, since drawing a new one takes as long as a layer."""
+    masks = _masks(rate, values.size.bit_length() + 1)
+    first = random.integers(len(masks) - values.size)
+    return values * masks[first : first + values.size].reshape(values.shape)
+
+
+@cache
+def _masks(rate: float, bits: int) -> np.ndarray:
+    return (np.random.default_rng(bits).random(max(1 << bits, 1 << 16), np.float32) >= rate) / np.float32(1 - rate)
 
 
 def descend(
@@ -36,8 +43,18 @@ def descend(
     weight_decay: float = 0.0,
     warm_up: int = 1,
     description: str | None = None,
+    threads: int = 1,
 ) -> None:
-    """Fit the parameters in place, a step a batch. The rate rises for `warm_up` steps, and then falls to 0."""
+    """Fit the parameters in place, a step a batch. The rate rises for `warm_up` steps, and then falls to 0.
+
+    The gradients of `threads` batches are taken at once, at the same parameters. So the result is the same on any
+    number of cores.
+    """
     optimiser, batches = Adam(parameters, weight_decay), islice(batches, steps)
-    for step, batch in enumerate(progress(batches, description, steps) if description else batches):
-        optimiser.step(gradients(parameters, batch), rate * min((step + 1) / warm_up, 1 - step / steps))
+    batches = iter(progress(batches, description, steps) if description else batches)
+    with ThreadPoolExecutor(threads) as pool:
+        while group := list(islice(batches, threads)):
+            others = pool.map(partial(gradients, parameters), group[1:])
+            for found in [gradients(parameters, group[0]), *others]:
+                step = optimiser.steps
+                optimiser.step(found, rate * min((step + 1) / warm_up, 1 - step / steps))
