@@ -3,7 +3,16 @@
 import numpy as np
 
 from rescorer.lattice.lattices import EPSILON
-from rescorer.model.weights import INTERPOLATION, OLD_LM, PENALTY, POOLING, PRETRAINED_LM, SPOKEN_LENGTH, WORD_BIASES
+from rescorer.model.weights import (
+    BACKCHANNELS,
+    INTERPOLATION,
+    OLD_LM,
+    PENALTY,
+    POOLING,
+    PRETRAINED_LM,
+    SPOKEN_LENGTH,
+    WORD_BIASES,
+)
 from rescorer.rescoring.bounded import BEHIND, ODD_LENGTH, REPEATS
 from rescorer.rescoring.rescorer import Rescorer, Result
 from rescorer.terms.context_text import ContextText
@@ -17,6 +26,7 @@ _PLAIN_NAMES = {
     PENALTY: "word penalty",
     WORD_BIASES: "tuned bias of the word",
     SPOKEN_LENGTH: "how long it takes to say",
+    BACKCHANNELS: "backchannels, which recognisers tend to leave out",
     POOLING: "hypotheses that are spoken alike, counted together",
     PRETRAINED_LM: "the pretrained LM",
     Hotwords.name: "your hotwords",

@@ -8,6 +8,7 @@ from math import log10
 from rescorer.errors import InputError, examples
 from rescorer.model.model import Model
 from rescorer.model.weights import (
+    BACKCHANNELS,
     BASE_LM,
     CONVERSATION,
     INTERPOLATION,
@@ -21,6 +22,7 @@ from rescorer.model.weights import (
     InputKind,
     Weights,
     extra_cost,
+    is_near,
 )
 from rescorer.rescoring.options import OldLm, RescoreOptions
 from rescorer.rescoring.rescorer import Rescorer
@@ -28,7 +30,7 @@ from rescorer.rescoring.survey import Survey
 
 log = logging.getLogger(__name__)
 
-_OF_THE_CONVERSATION = (INTERPOLATION, WORD_FEATURES, WORD_BIASES, POOLING, SPOKEN_LENGTH)
+_OF_THE_CONVERSATION = (INTERPOLATION, WORD_FEATURES, WORD_BIASES, POOLING, SPOKEN_LENGTH, BACKCHANNELS)
 _OWN = (OLD_LM, BASE_LM, CONVERSATION, PENALTY, *_OF_THE_CONVERSATION)
 
 
@@ -69,9 +71,11 @@ def default_weights(model: Model, has_old_lm: bool, kind: InputKind, first_pass:
         base, conversation = (0.31, 0.6) if is_full else (0.2, 0.5)
         base, conversation = (0.5, 0.7) if is_full and kind.is_punctuated else (base, conversation)  # but no n-gram
         in_nats |= {BASE_LM: base, CONVERSATION: conversation, SPOKEN_LENGTH: -0.2 - 2.65 * base, POOLING: 1.0}
+        if is_full and kind.is_punctuated:
+            in_nats |= {BACKCHANNELS: -1.0, PENALTY: 0.6}
         graph = 1 - 1.1 * base * kind.has_acoustic  # where its LM's costs stand apart, they make room
     # Graph costs that are about right as nats hold the old LM at a weight of 1; others have been scaled.
-    unit = 1.0 if 1 / 3 < first_pass.scale < 3 else 1 / first_pass.scale
+    unit = 1.0 if is_near(first_pass.scale) else 1 / first_pass.scale
     terms = {name: unit * weight for name, weight in in_nats.items()}
     terms[PENALTY] += first_pass.penalty
     return Weights(first_pass, first_pass.acoustic_scale, dict(terms), graph)
@@ -89,9 +93,10 @@ _TUNED = "the tuned weights serve"
 def _suitable(model: Model, has_old_lm: bool, options: RescoreOptions, found: Survey) -> tuple[Weights, str]:
     """The weights, and for the log which they are."""
     kind, tuned = found.kind, model.tuned.get(options.context)
-    first_pass = Calibration(kind.acoustic_scale, scale=kind.scale)
     if found.is_foreign and not options.sets_the_lms:
-        unchanged = Weights(first_pass, kind.acoustic_scale, dict.fromkeys((term.name for term in options.terms), 0.0))
+        unchanged = Weights(
+            kind.calibration, kind.acoustic_scale, dict.fromkeys((term.name for term in options.terms), 0.0)
+        )
         return unchanged, "the model does not know the decode's language, so the order stays; train one on such text"
     if tuned is None:
         reason = f"context {options.context} was not tuned" if model.tuned else "the model is not tuned"
@@ -102,7 +107,7 @@ def _suitable(model: Model, has_old_lm: bool, options: RescoreOptions, found: Su
     else:
         return _carried_over(tuned, kind), _TUNED
     how = "in place of the old LM's" if has_old_lm else "on top of the input's, as no old LM is known"
-    weights = default_weights(model, has_old_lm, kind, first_pass)
+    weights = default_weights(model, has_old_lm, kind, kind.calibration)
     weights = replace(weights, graph=1.0) if options.sets_the_lms else weights
     return weights, f"{reason}, so untuned weights add its scores {how}"
 
@@ -127,10 +132,10 @@ def _carried_over(tuned: Weights, kind: InputKind) -> Weights:
         tuned = _at_acoustic_scale(tuned, kind.acoustic_scale, tuned.graph)
     elif kind.has_acoustic:
         ratio = kind.acoustic_scale / (then.acoustic_scale if then else first_pass.acoustic_scale)
-        if then or not 1 / 3 < ratio < 3:  # models of format 1 know only the scale that was best
+        if then or not is_near(ratio):  # models of format 1 know only the scale that was best
             tuned = _at_acoustic_scale(tuned, ratio * first_pass.acoustic_scale, tuned.stretch(True))
     ratio = kind.scale / (then.scale if then else first_pass.scale)
-    if ratio == 1 or not then and (kind.scale == 1 or 1 / 3 < ratio < 3):
+    if ratio == 1 or not then and (kind.scale == 1 or is_near(ratio)):
         return tuned
     first_pass = replace(tuned.first_pass, penalty=first_pass.penalty / ratio, scale=first_pass.scale * ratio)
     return replace(tuned, first_pass=first_pass, terms={name: weight / ratio for name, weight in tuned.terms.items()})
@@ -138,11 +143,11 @@ def _carried_over(tuned: Weights, kind: InputKind) -> Weights:
 
 def _overridden(weights: Weights, options: RescoreOptions, kind: InputKind) -> Weights:
     if options.leaves_out_the_model:  # then no LM goes, unless it is said
-        weights = Weights(Calibration(kind.acoustic_scale, scale=kind.scale), kind.acoustic_scale)
+        weights = Weights(kind.calibration, kind.acoustic_scale)
     terms = {term.name: term.weight / weights.first_pass.scale for term in options.terms} | weights.terms
     if options.sets_the_lms:
         dropped: tuple[str, ...] = _OF_THE_CONVERSATION if options.weights.get(CONVERSATION) == 0 else ()
-        dropped += (POOLING, SPOKEN_LENGTH) if PENALTY in options.weights and not weights.tuned_on else ()
+        dropped += (POOLING, SPOKEN_LENGTH, BACKCHANNELS) if PENALTY in options.weights and not weights.tuned_on else ()
         terms = {name: weight for name, weight in terms.items() if name not in dropped}
         weights = replace(weights, bounded=False)
     graph = weights.graph if options.graph_weight is None else options.graph_weight

@@ -17,7 +17,7 @@ from rescorer.lm.fitting import fit_weights
 from rescorer.metrics.scoring_rules import ScoringRules
 from rescorer.metrics.wer import ErrorCounts
 from rescorer.model.model import Model
-from rescorer.model.weights import PENALTY, Calibration, Weights
+from rescorer.model.weights import PENALTY, Weights, is_near
 from rescorer.ngram.backoff import BackoffLM
 from rescorer.progress import progress
 from rescorer.queries import Queries
@@ -109,7 +109,7 @@ class _Tuner:
         self.second = options.pretrained_lm and SecondPass(options.pretrained_lm)
         self.conversations, self.kind = Conversations(model, corpus), prepare(model, corpus, decode, options).kind
         usual_scale = self.kind.acoustic_scale
-        self.calibration = Calibration(usual_scale, scale=self.kind.scale)
+        self.calibration = self.kind.calibration
         rescorer = self._rescorer(model, "none")
         self.batches = [
             _Batch(
@@ -135,7 +135,7 @@ class _Tuner:
         )
         # Scoring scripts try acoustic scales near the usual one, so the output is made to suit that, if it is apt.
         best_scale = self.calibration.acoustic_scale
-        self.output_scale = usual_scale if usual_scale / 3 < best_scale < 3 * usual_scale else best_scale
+        self.output_scale = usual_scale if is_near(best_scale / usual_scale) else best_scale
         rescorer = self._rescorer(model, "none")
         self.counts = gather(self._first_pass(rescorer, batch) for batch in self.batches)
         self.fold = self._folds()
@@ -206,8 +206,8 @@ class _Tuner:
     def _rescorer(self, model: Model, context: Context) -> Rescorer:
         """With the weights that tuning starts from."""
         start, replaces_an_lm = self.calibration, self.old_lm or self.kind.has_acoustic and self.kind.has_lm
-        if replaces_an_lm and 1 / 3 < start.acoustic_scale / self.kind.acoustic_scale < 3:
-            start = Calibration(self.kind.acoustic_scale, scale=self.kind.scale)  # the best ones were the old LM's
+        if replaces_an_lm and is_near(start.acoustic_scale / self.kind.acoustic_scale):
+            start = self.kind.calibration  # the best ones were the old LM's
         weights = default_weights(model, self.old_lm is not None, self.kind, start)
         weights = replace(
             weights,

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from rescorer.lm.gate import Gate
 from rescorer.model.model import Model
 from rescorer.ngram.backoff import BackoffLM
+from rescorer.terms.backchannels import Backchannels
 from rescorer.terms.base import Term
 from rescorer.terms.conversation import ConversationLm
 from rescorer.terms.extra_cost import ExtraCost
@@ -24,5 +25,5 @@ def standard_terms(model: Model, old_lm: BackoffLM | None, extra_names: Sequence
     if mixture.config.caches:
         terms.append(ConversationLm(mixture))
     if any(isinstance(weighting, Gate) for weighting in mixture.weightings.values()):
-        terms += [Interpolation(mixture), WordFeatures(model), WordBiases(mixture)]
+        terms += [Interpolation(mixture), Backchannels(mixture.base), WordFeatures(model), WordBiases(mixture)]
     return terms + [ExtraCost(name, column) for column, name in enumerate(extra_names)]
