@@ -25,6 +25,7 @@ from rescorer.progress import progress
 from rescorer.rescoring.conversations import Counts, gather
 from rescorer.rescoring.options import OldLm
 from rescorer.rescoring.passes import Outcome, Passes
+from rescorer.rescoring.read_ahead import ReadAhead
 
 T = TypeVar("T")
 
@@ -40,8 +41,11 @@ def run_here(passes: Passes, out: str, jobs: int = 1) -> Outcome:
     jobs = _ready_to_fork(passes, jobs)
 
     def run(place: str) -> Outcome:
-        counts = gather(_each_part(passes.count, _parts(decode) if passes.needs_counts else (), jobs, "first pass"))
-        write = partial(passes.write, place, passes.states(counts))
+        if jobs == 1:
+            write = partial(ReadAhead(passes).write, place)
+        else:
+            counts = _each_part(passes.count, _parts(decode) if passes.needs_counts else (), jobs, "first pass")
+            write = partial(passes.write, place, passes.states(gather(counts)))
         return Outcome.total(_each_part(write, _parts(decode), jobs, "rescoring"))
 
     if not decode.is_directory:
@@ -177,7 +181,7 @@ def _ready_to_fork(passes: Passes, jobs: int) -> int:
     if passes.pretrained_lm and passes.pretrained_lm.network.model.device.type != "cpu":
         return 1  # CUDA does not survive a fork
     _ = passes.rescorer.old_lm
-    return jobs
+    return min(jobs, passes.decode.parts)
 
 
 def _each_part(work: Callable[[int], T], parts: Sequence[int], jobs: int, description: str) -> list[T]:
@@ -189,8 +193,12 @@ def _each_part(work: Callable[[int], T], parts: Sequence[int], jobs: int, descri
     global _inherited
     _inherited = work
     pool = ProcessPoolExecutor(min(jobs, len(parts)), multiprocessing.get_context("fork"))
+    # Dealt like this, a worker mostly goes on with the part after its last, and so with the same conversation.
+    share = -(-len(parts) // jobs)
+    dealt = [part for first in range(share) for part in parts[first::share]]
     try:
-        return list(progress(pool.map(_do_inherited, parts), description, len(parts)))
+        done = dict(zip(dealt, progress(pool.map(_do_inherited, dealt), description, len(parts)), strict=True))
+        return [done[part] for part in parts]
     except BrokenProcessPool:
         raise InputError("a job was killed, perhaps for lack of memory; run again, with fewer --jobs") from None
     finally:

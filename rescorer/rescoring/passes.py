@@ -72,10 +72,10 @@ class Passes:
         self.pretrained_lm = None if found.is_foreign and not options.sets_the_lms else options.pretrained_lm
         self.needs_counts = self.rescorer.needs_counts or bool(self.pretrained_lm and options.context != "none")
 
-    def count(self, part: int) -> list[tuple[int, Counts]]:
-        """The first pass: the part's counts, by conversation."""
+    def count(self, part: int, keep: bool = False) -> list[tuple[int, Counts]]:
+        """The first pass: the part's counts, by conversation. `keep` is that of `Decode.batches`."""
         found = []
-        for batch in self.decode.batches(part) if self.needs_counts else ():
+        for batch in self.decode.batches(part, keep) if self.needs_counts else ():
             rows, tokenised = self.conversations.rows(batch.keys), self.rescorer.read(batch.lattices, batch.symbols)
             text = first_pass_text(self.rescorer, tokenised, batch.symbols) if self.pretrained_lm else []
             found += self.conversations.split(rows, self.rescorer.first_pass(tokenised), text)

@@ -59,7 +59,7 @@ def test_a_lattice_scores_as_the_list_of_all_its_paths(kind, tmp_path):
         counts = dict(Passes(model, corpus, first, None, options).count(1)) if kind != "base" else {}
         for decode, out in ((first, "lat2"), (second, "list2")):
             passes = Passes(model, corpus, decode, None, options)
-            passes.count = lambda part: list(counts.items())  # the same context for both
+            passes.count = lambda part, keep: list(counts.items())  # the same context for both
             run_here(passes, str(tmp_path / out))
     paths = {key: {text: graph for text, graph, _ in found} for key, found in read(tmp_path / "lat2", None).items()}
     assert_same(paths, talk.graph_costs(tmp_path / "list2"))

@@ -18,6 +18,7 @@ from rescorer.lattice.lattices import EPSILON, Lattices, Rescored
 log = logging.getLogger(__name__)
 
 BATCH_ARCS = 1 << 17
+KEPT_BYTES = 64 << 20
 NON_WORDS = frozenset(
     {"<eps>", "<s>", "</s>", "#0", "-pau-", "<sos>", "<eos>", "<sos/eos>"}
     | {"!NULL", "!SENT_START", "!SENT_END", "!ENTER", "!EXIT"}
@@ -86,8 +87,17 @@ class Batch:
     symbols: list[str]  # label -> word; one list serves all batches, and only grows at its end
     extra: np.ndarray | None  # float64 [arcs, len(extra_names)]: further costs, on END arcs
 
+    def size(self) -> float:
+        """Its bytes in memory, for a format whose batches are worth keeping for the second pass."""
+        return np.inf
+
 
 Write = Callable[[Batch, Rescored], None]
+
+
+def _emptying(batches: list[Batch]) -> Iterator[Batch]:
+    while batches:
+        yield batches.pop(0)
 
 
 class Decode(ABC):
@@ -105,6 +115,7 @@ class Decode(ABC):
         self.extra_names: list[str] = []
         self.labels = Labels()
         self._keys: dict[int, set[str]] = {}  # of the parts that were read to their end
+        self._kept: dict[int, list[Batch]] = {}
 
     def add_costs(self, files: Sequence[Path]) -> None:
         """Take further costs for each hypothesis from these files, and fill in `extra_names`."""
@@ -114,8 +125,23 @@ class Decode(ABC):
     def take_ids_from(self, corpus: Corpus) -> None:  # noqa: B027
         """Give utterances that are known only by recording and times the ids that DATA has for them."""
 
-    def batches(self, part: int) -> Iterator[Batch]:
-        """The part's utterances in the input's order, about BATCH_ARCS arcs at a time."""
+    def batches(self, part: int, keep: bool = False) -> Iterator[Batch]:
+        """The part's utterances in the input's order, about BATCH_ARCS arcs at a time.
+
+        With `keep`, the next call for this part need not read it again, as long as all that is kept fits KEPT_BYTES.
+        """
+        room = KEPT_BYTES - sum(batch.size() for kept in self._kept.values() for batch in kept) if keep else 0
+        kept = []
+        for batch in _emptying(self._kept.pop(part)) if part in self._kept else self._checked(part):
+            if (room := room - batch.size()) >= 0:
+                kept.append(batch)
+            else:
+                kept.clear()
+            yield batch
+        if kept:
+            self._kept[part] = kept
+
+    def _checked(self, part: int) -> Iterator[Batch]:
         if part in self._keys:
             yield from self._read(part)
             return

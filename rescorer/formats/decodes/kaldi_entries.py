@@ -29,3 +29,7 @@ class KaldiBatch(Batch):
     entries: np.ndarray
     arcs: np.ndarray
     order: np.ndarray  # for each arc of `lattices`, its column in `arcs`
+
+    def size(self) -> float:
+        arrays = self.data, self.entries, self.arcs, self.order, *vars(self.lattices).values()
+        return sum(array.nbytes for array in arrays)
