@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from rescorer.rescoring.tuning import tune as tune
     from rescorer.rescoring.whole_decode import rescore as rescore
     from rescorer.terms.base import Term as Term
+    from rescorer.terms.context_text import ContextText as ContextText
+    from rescorer.terms.hotwords import Hotwords as Hotwords
     from rescorer.terms.pretrained import PretrainedLm as PretrainedLm
     from rescorer.transcripts.making import transcript as transcript
 
@@ -42,6 +44,8 @@ _HOMES = {
     "rescoring.session": ("Hypothesis", "Ranked", "Session"),
     "rescoring.tuning": ("tune",),
     "terms.base": ("Term",),
+    "terms.context_text": ("ContextText",),
+    "terms.hotwords": ("Hotwords",),
     "terms.pretrained": ("PretrainedLm",),
     "transcripts.making": ("transcript",),
 }
