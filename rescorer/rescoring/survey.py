@@ -7,7 +7,8 @@ import numpy as np
 
 from rescorer.conversation.punctuation import ends_in_punctuation
 from rescorer.formats.decodes import Decode
-from rescorer.lattice.lattices import EPSILON, Lattices
+from rescorer.formats.decodes.base import Labels
+from rescorer.lattice.lattices import END, EPSILON, Lattices
 from rescorer.lattice.paths import best_words, costs_behind, reduced_costs
 from rescorer.model.model import Model
 from rescorer.model.weights import InputKind
@@ -52,14 +53,15 @@ def survey(model: Model, decode: Decode, acoustic_scale: float | None) -> Survey
 
 
 def _sample(model: Model, decode: Decode) -> Iterator[TokenisedLattices]:
-    arcs = 0
+    """With labels of their own, so that only the words that occur in them are tokenised."""
+    arcs, reader, labels = 0, Reader(model), Labels()
     for part in range(1, decode.parts + 1):
         for batch in decode.batches(part):
             count = len(runs(np.diff(batch.lattices.arc_offsets), SAMPLE_ARCS - arcs)[0])
             lattices, _ = batch.lattices.between(0, min(max(count, _ENOUGH_UTTERANCES), len(batch.lattices)))
-            used, label = np.unique(np.append(lattices.label, [-1, 0]), return_inverse=True)
-            lattices = replace(lattices, label=label[:-2].astype(np.int32) - 1)
-            yield Reader(model).read(lattices, [batch.symbols[i] for i in used[1:].tolist()], None)
+            used, label = np.unique(np.append(lattices.label, [END, EPSILON]), return_inverse=True)
+            new = np.array([END, EPSILON, *labels.of([batch.symbols[i] for i in used[2:].tolist()])], np.int32)
+            yield reader.read(replace(lattices, label=new[label[:-2]]), labels.symbols, None)
             if (arcs := arcs + len(lattices.label)) >= SAMPLE_ARCS // 2:
                 return
 
