@@ -12,7 +12,8 @@ from rescorer.formats.files import read_text, to_bytes, to_text
 
 MAX_NESTING = 64
 
-_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+_ESCAPE = re.compile(rb"\\.")
+_NOT_MARKS = bytes(set(range(256)) - set(b'"[]{}\n'))
 _SPACE = re.compile(r"\s*")
 
 
@@ -43,7 +44,8 @@ def read_json_values(path: Path, data: bytes | None = None) -> list[Any]:
 
 
 def _check_nesting(path: Path, text: str) -> None:
-    marks = np.frombuffer(re.sub(rb"[^][{}\n]+", b"", to_bytes(_STRING.sub("", text))), np.uint8)
+    marks = np.frombuffer(_ESCAPE.sub(b"", to_bytes(text)).translate(None, _NOT_MARKS), np.uint8)
+    marks = marks[~np.logical_xor.accumulate(marks == ord('"'))]  # those outside strings
     depth = np.cumsum(np.isin(marks, list(b"[{")).astype(np.int8) - np.isin(marks, list(b"]}")))
     if depth.max(initial=0) > MAX_NESTING:
         line = np.count_nonzero(marks[: np.argmax(depth > MAX_NESTING)] == ord("\n")) + 1
