@@ -2,8 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
+
+_ROWS_AT_ONCE = 1 << 13
 
 
 def offsets_of(lengths: Sequence[int] | np.ndarray) -> np.ndarray:
@@ -54,11 +57,17 @@ class Text:
         return [self.words[i] for i in self.ids[self.offsets[row] : self.offsets[row + 1]].tolist()]
 
     def __iter__(self) -> Iterator[list[str]]:
-        return (self[row] for row in range(len(self)))
+        for first in range(0, len(self), _ROWS_AT_ONCE):
+            offsets = self.offsets[first : first + _ROWS_AT_ONCE + 1]
+            words = list(map(self.words.__getitem__, self.ids[offsets[0] : offsets[-1]].tolist()))
+            yield from (words[start:end] for start, end in pairwise((offsets - offsets[0]).tolist()))
 
     def positions(self, rows: np.ndarray) -> np.ndarray:
         """Where in `ids` the words of these rows are."""
         return ranges(self.offsets[rows], self.offsets[rows + 1] - self.offsets[rows])
 
     def take(self, rows: np.ndarray) -> "Text":
-        return Text(self.words, self.ids[self.positions(rows)], offsets_of(self.offsets[rows + 1] - self.offsets[rows]))
+        # A position is twice the size of an id, so those of a large corpus are not made all at once.
+        blocks = range(0, len(rows) + 1, _ROWS_AT_ONCE)
+        ids = [self.ids[self.positions(rows[first : first + _ROWS_AT_ONCE])] for first in blocks]
+        return Text(self.words, np.concatenate(ids), offsets_of(self.offsets[rows + 1] - self.offsets[rows]))

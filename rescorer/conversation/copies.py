@@ -4,11 +4,10 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import repeat
 
 import numpy as np
 
-from rescorer.conversation.corpus import Corpus, Names
+from rescorer.conversation.corpus import Corpus, Names, key_lines
 from rescorer.conversation.naming import COPY_PREFIX
 
 _SPEED = re.compile(r"sp(\d\.\d+)-")
@@ -24,7 +23,7 @@ def speeds(recording: Names) -> np.ndarray:
 def join_copies(corpus: Corpus, utt2uniq: Names | None) -> Corpus:
     """Give copies the conversation, speaker and times of their original. They are known by utt2uniq or a prefix."""
     keys = corpus.keys
-    if utt2uniq is None and not any(map(str.startswith, keys, repeat(("sp0.", "sp1.", "rev")))):
+    if utt2uniq is None and not re.search(r"\n(?:sp[01]\.|rev)", key_lines(keys)):
         return corpus
     prefix = _prefix(keys)
     uniq = Names.of([prefix.sub("", key) for key in keys])

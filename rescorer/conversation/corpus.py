@@ -84,9 +84,28 @@ class LazyKeys(Sequence[str]):
         return list, (self._keys,)
 
 
+class KeyLines(LazyKeys):
+    """Ids in one text, each after a newline. It can be searched, and a few ids read, without spelling out all."""
+
+    def __init__(self, lines: str, lengths: np.ndarray) -> None:
+        super().__init__(len(lengths), lambda: lines.split("\n")[1:])
+        self.lines, self._starts = lines, offsets_of(lengths + 1)
+
+    def __getitem__(self, row: Any) -> Any:
+        if isinstance(row, slice) or not 0 <= row < len(self):
+            return self._keys[row]
+        return self.lines[self._starts[row] + 1 : self._starts[row + 1]]
+
+
+def key_lines(keys: Sequence[str]) -> str:
+    """The ids, each after a newline."""
+    return keys.lines if isinstance(keys, KeyLines) else "\n".join(["", *keys])
+
+
 def take_keys(keys: Sequence[str], rows: np.ndarray) -> Sequence[str]:
     def pick() -> list[str]:
-        return list(map((keys._keys if isinstance(keys, LazyKeys) else keys).__getitem__, rows.tolist()))
+        is_most = isinstance(keys, LazyKeys) and 4 * len(rows) > len(keys)
+        return list(map((list(keys) if is_most else keys).__getitem__, rows.tolist()))
 
     return LazyKeys(len(rows), pick) if isinstance(keys, LazyKeys) else pick()
 

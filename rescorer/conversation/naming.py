@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rescorer.conversation.corpus import Names
+from rescorer.conversation.corpus import Names, key_lines
 
 # Speed perturbation and reverberation make copies of an utterance, and put a prefix on its id.
 COPY_PREFIX = r"(?:sp\d\.\d+-|rev\d+[-_])*"
@@ -31,7 +31,7 @@ _BARE_CHIME = re.compile(COPY_PREFIX + r"P\d\d_S\d\d")  # also how any study nam
 _TIME = r"[-_][0-9]{5,12}+"
 _TIMED_ID = re.compile(r".+[-_]([0-9]{5,12})[-_]([0-9]{5,12})")
 # Sorted ids come in long runs with one stem, and one match for each run is far quicker than one for each id.
-_RUN_OF_IDS = re.compile(rf"(.+){_TIME}{_TIME}\n(?:\1{_TIME}{_TIME}\n)*+|.*\n")
+_RUN_OF_IDS = re.compile(rf"\n(.+){_TIME}{_TIME}$(?:\n\1{_TIME}{_TIME}$)*+|\n.*", re.MULTILINE)
 _CHUNK = re.compile(r"(.+)-([0-9]{1,9})")
 
 
@@ -65,7 +65,7 @@ def _recognise(name: str) -> dict[str, str]:
 
 def id_stems(keys: Sequence[str]) -> Names:
     """The stem of ids like `<stem>-0003415-0003484`, and "" for others."""
-    lines = "\n".join(keys) + "\n"
+    lines = key_lines(keys)
     runs = [(run[1] or "", lines.count("\n", *run.span())) for run in _RUN_OF_IDS.finditer(lines)]
     stems = Names.of([stem for stem, _ in runs])
     return Names(stems.names, np.repeat(stems.ids, [count for _, count in runs]))

@@ -1,18 +1,16 @@
 """Lines and words of a text file, and its columns read as ids, names, times or words."""
 
 import math
-import operator
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
 from pathlib import Path
 from typing import NoReturn
 
 import numpy as np
 
-from rescorer.conversation.corpus import Names
+from rescorer.conversation.corpus import KeyLines, Names
 from rescorer.errors import InputError
 from rescorer.formats.fields import Spans
 from rescorer.formats.files import read_bytes, to_text
@@ -65,13 +63,13 @@ class Column:
 
     def keys(self, remedy: str = "give each line its own") -> Sequence[str]:
         """The column as ids, which must differ."""
-        keys = self.cells
-        is_sorted = all(map(operator.lt, keys, islice(keys, 1, None)))  # as Kaldi's are; quicker than a set
-        if not is_sorted and len(set(keys)) < len(keys):
+        if self.spans.may_repeat():
             first: dict[str, int] = {}
-            row = next(row for row, key in enumerate(keys) if first.setdefault(key, row) != row)
-            self.fail(row, f"the id {keys[row][:80]!r} was used before; {remedy}")
-        return keys
+            for row, key in enumerate(self.cells):
+                if first.setdefault(key, row) != row:
+                    self.fail(row, f"the id {key[:80]!r} was used before; {remedy}")
+        lines = self.spans.joined()
+        return KeyLines(lines, self.spans.lengths) if lines.isascii() and lines.count("\n") == len(self) else self.cells
 
     def names(self) -> Names:
         words = self.text()

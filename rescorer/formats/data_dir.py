@@ -11,7 +11,6 @@ from rescorer.conversation.corpus import Names, take_keys
 from rescorer.conversation.who_and_when import Listing
 from rescorer.errors import InputError, examples
 from rescorer.formats.columns import check_times
-from rescorer.formats.files import to_bytes
 from rescorer.formats.keyed_text import cut_keyed, read_keyed
 
 log = logging.getLogger(__name__)
@@ -39,22 +38,21 @@ def read_data_dir(path: Path, text: bool, known_keys: Sequence[str] = ()) -> Lis
     wanted = [name for name in LAYOUTS if (text or name != "text") and (path / name).exists()]
     files = {name: read_keyed(path / name, LAYOUTS[name]) for name in wanted}
     listed = [files[name][0] for name in ("segments", "utt2spk") if name in files]
+    column = None  # the one that has just these keys, in this order
     if text:
-        keys = files["text"][0].keys()
+        keys = (column := files["text"][0]).keys()
         if listed and len(listed[0]) > len(keys):
             log.warning("%s lacks %d utterances, which are left out", path / "text", len(listed[0]) - len(keys))
     elif listed:
-        keys = listed[0].keys()
-        if listed[-1].spans.joined() != listed[0].spans.joined():
-            keys = list(dict.fromkeys([*keys, *listed[-1].keys()]))
+        keys = (column := listed[0]).keys()
+        if not listed[-1].spans.equals(column.spans):
+            keys, column = list(dict.fromkeys([*keys, *listed[-1].keys()])), None
     elif not (keys := known_keys):
         raise InputError(f"{path}: no 'segments' or 'utt2spk' here; give the Kaldi data directory that was decoded")
 
-    joined_keys = to_bytes("\n".join(["", *keys]))
-
     def rows_in(name: str) -> np.ndarray:
         """Each utterance's row in a file, or -1."""
-        if files[name][0].spans.joined() == joined_keys:
+        if column and column.spans.equals(files[name][0].spans):
             return np.arange(len(keys))
         index = {key: row for row, key in enumerate(files[name][0].keys())}
         rows = np.array([index.get(key, -1) for key in keys], np.int64)

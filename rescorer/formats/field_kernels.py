@@ -6,10 +6,12 @@ from rescorer.formats.unaligned import copy, load, trailing_zeros
 from rescorer.jit import inlined, kernel
 
 ANY_SPACE = -1
+ENTRY = np.dtype([("hash", "u8"), ("length", "i8"), ("place", "i8")])  # of a word, and of its copy in `joined`
 _LF = 10
 _POWERS_OF_TEN = np.array([float(10**n) for n in range(23)])  # those that a double holds exactly
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _ABOVE_SPACE, _HIGH_BITS = np.uint64(0x2121212121212121), np.uint64(0x8080808080808080)  # in each of eight bytes
+_ALL_BITS = np.uint64(2**64 - 1)
 
 
 @kernel
@@ -31,12 +33,56 @@ def _word_end(data: np.ndarray, at: int, end: int) -> int:
     return at if at < end else end
 
 
+@inlined
+def _eight(data: np.ndarray, at: int, end: int) -> np.uint64:
+    """The next eight bytes as one number, with zeros for those from `end` on. There must be one before it."""
+    if at + 8 <= len(data):
+        return load(data, at, np.uint64) & _ALL_BITS >> np.uint64(8 * (at + 8 - end if at + 8 > end else 0))
+    eight = np.uint64(0)
+    while end > at:
+        end -= 1
+        eight = eight << np.uint64(8) | load(data, end, np.uint8)
+    return eight
+
+
+@inlined
+def _hash(data: np.ndarray, at: int, end: int) -> np.uint64:
+    """That of up to eight bytes is those bytes."""
+    key = np.uint64(0)
+    while at < end:
+        key = (key ^ key >> np.uint64(29)) * _GOLDEN + _eight(data, at, end)
+        at += 8
+    return key
+
+
+@inlined
+def _is_same(data: np.ndarray, at: int, end: int, other: np.ndarray, other_at: int) -> bool:
+    while at < end and _eight(data, at, end) == _eight(other, other_at, other_at + end - at):
+        at, other_at = at + 8, other_at + 8
+    return at >= end
+
+
 @kernel
 def join(data: np.ndarray, starts: np.ndarray, ends: np.ndarray, joined: np.ndarray) -> None:
     used = 0
     for row in range(len(starts)):
         joined[used] = _LF
         used = copy(joined, used + 1, data, starts[row], ends[row])
+
+
+@kernel
+def compare(
+    data: np.ndarray, starts: np.ndarray, ends: np.ndarray, other: np.ndarray, others: np.ndarray, same: np.ndarray
+) -> None:
+    """`same` says at first whether the lengths are."""
+    for row in range(len(same)):
+        same[row] = same[row] and _is_same(data, starts[row], ends[row], other, others[row])
+
+
+@kernel
+def hash_spans(data: np.ndarray, starts: np.ndarray, ends: np.ndarray, hashes: np.ndarray) -> None:
+    for row in range(len(starts)):
+        hashes[row] = _hash(data, starts[row], ends[row])
 
 
 @kernel
@@ -82,7 +128,7 @@ def intern(
 ) -> int:
     """Give each word an id, and copy new words to `joined`. Returns its length, or -1 if the table is too small.
 
-    A slot of `table` holds id + 1, and a row of `entries` the word's hash, its length and its place in `joined`.
+    A slot of `table` holds id + 1, and `entries` has an ENTRY for each id.
     """
     mask = len(table) - 1
     words = tokens = used = 0
@@ -94,33 +140,27 @@ def intern(
             if at == end or left <= 0:
                 break
             first, at = at, _word_end(data, at, end)
-            length, key = at - first, 0
-            if length < 8 and first + 8 <= len(data):
-                key = load(data, first, np.int64) & (1 << 8 * length) - 1
-            else:
-                for i in range(length):
-                    key = key * (256 if length < 8 else 257) + data[np.uint64(at - 1 - i)]
-            slot = np.int64((np.uint64(key ^ key >> 29) * _GOLDEN) >> np.uint64(32)) & mask
-            word = table[slot] - 1
+            length, key = at - first, _hash(data, first, at)
+            slot = np.int64((key ^ key >> np.uint64(29)) * _GOLDEN >> np.uint64(32)) & mask
+            word = table[np.uint64(slot)] - 1
             while word >= 0:
-                if entries[word, 0] == key and entries[word, 1] == length:
-                    same = length if length < 8 else 0  # the hash of a short word is the word
-                    while same < length and joined[entries[word, 2] + same] == data[first + same]:
-                        same += 1
-                    if same == length:
-                        break
+                entry = entries[np.uint64(word)]
+                is_alike = entry.hash == key and entry.length == length
+                if is_alike and (length <= 8 or _is_same(data, first, at, joined, entry.place)):
+                    break
                 slot = (slot + 1) & mask
-                word = table[slot] - 1
+                word = table[np.uint64(slot)] - 1
             if word < 0:
                 if words == len(entries):
                     return -1
                 word = words
                 words += 1
                 table[slot] = words
-                entries[word, 0], entries[word, 1], entries[word, 2] = key, length, used + 1
+                entry = entries[np.uint64(word)]
+                entry.hash, entry.length, entry.place = key, length, used + 1
                 joined[used] = _LF
                 used = copy(joined, used + 1, data, first, at)
-            ids[tokens] = word
+            ids[np.uint64(tokens)] = word
             tokens += 1
             left -= 1
         offsets[row + 1], rests[row] = tokens, at

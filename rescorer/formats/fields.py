@@ -9,6 +9,7 @@ Whitespace is ASCII's, as in Kaldi: a no-break or ideographic space is part of a
 
 import codecs
 import math
+import operator
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,9 +22,11 @@ from rescorer.conversation.corpus import Names
 from rescorer.formats.files import to_bytes, to_text
 from rescorer.text import Text, offsets_of
 
-_LARGE, _BLOCK = 4 << 20, 1 << 18  # bytes
+_LARGE, _LITTLE, _BLOCK = 4 << 20, 1 << 20, 1 << 18  # bytes
 _LF, _CR = 10, 13
 _NO_LIMIT = 1 << 62
+
+_bytes_cut = 0  # so far, since many small files add up
 
 
 @dataclass(frozen=True)
@@ -68,18 +71,40 @@ class Spans:
     def string(self, row: int) -> str:
         return to_text(self.data[self.starts[row] : self.ends[row]])
 
-    def joined(self) -> bytes:
+    def joined(self) -> str:
         """All spans, each after a newline."""
         if not _is_worth_compiling(self.data):
-            return b"\n".join([b"", *self._pieces()])
+            return to_text(b"\n".join([b"", *self._pieces()]))
         joined = np.empty(int(self.lengths.sum()) + len(self), np.uint8)
         _kernels().join(*self._checked(), joined)
-        return joined.tobytes()
+        return to_text(joined.data)
 
     def strings(self) -> list[str]:
         """A string for each span, for columns such as keys that seldom repeat."""
         strings = _unjoin(self.joined())
         return strings if len(strings) == len(self) else [self.string(row) for row in range(len(self))]
+
+    def same_as(self, other: "Spans") -> np.ndarray:
+        """For each span, whether `other` has the same bytes in that row."""
+        if len(self) != len(other):
+            raise ValueError("the spans differ in number")
+        if not _is_worth_compiling(self.data):
+            return np.array(list(map(operator.eq, self._pieces(), other._pieces())), bool)
+        same = self.lengths == other.lengths
+        _kernels().compare(*self._checked(), *other._checked()[:2], same)
+        return same
+
+    def equals(self, other: "Spans") -> bool:
+        return len(self) == len(other) and bool(self.same_as(other).all())
+
+    def may_repeat(self) -> bool:
+        """False is certain: all spans differ. True may be a collision of hashes."""
+        if not _is_worth_compiling(self.data):
+            return len(set(self._pieces())) < len(self)
+        hashes = np.empty(len(self), np.int64)
+        _kernels().hash_spans(*self._checked(), hashes)
+        hashes.sort()
+        return bool((hashes[1:] == hashes[:-1]).any())
 
     def filled(self) -> "Spans":
         """Those that hold more than whitespace."""
@@ -111,7 +136,7 @@ class Spans:
         if _is_worth_compiling(self.data):
             return self.leading_words(_NO_LIMIT)[0]
         rows = list(map(bytes.split, self._pieces()))
-        words = Names.of(_unjoin(b"\n".join(chain([b""], *rows))))
+        words = Names.of(_unjoin(to_text(b"\n".join(chain([b""], *rows)))))
         return Text(words.names, words.ids, offsets_of(list(map(len, rows))))
 
     def leading_words(self, most: int | np.ndarray) -> tuple[Text, "Spans"]:
@@ -124,11 +149,11 @@ class Spans:
         offsets, rests = np.zeros(len(self) + 1, np.int64), np.empty(len(self), np.int64)
         slots, used = min(1 << 18, 2 << size.bit_length()), -1
         while used < 0:
-            table, entries = np.zeros(slots, np.int32), np.zeros((slots // 2, 3), np.int64)
+            table, entries = np.zeros(slots, np.int32), np.empty(slots // 2, _kernels().ENTRY)
             used = _kernels().intern(data, starts, ends, limits, table, entries, joined, ids, offsets, rests)
             slots *= 16
         ids.resize(offsets[-1], refcheck=False)
-        return Text(_unjoin(joined[:used].tobytes()), ids, offsets), Spans(self.data, rests, ends)
+        return Text(_unjoin(to_text(joined[:used].data)), ids, offsets), Spans(self.data, rests, ends)
 
     def floats(self, empty: float = math.nan) -> np.ndarray:
         """Each span as a float64, rounded as `float` does. NaN marks what is not one number."""
@@ -170,8 +195,10 @@ def places_of(data: bytes, byte: int) -> np.ndarray:
 
 
 def _is_worth_compiling(data: bytes) -> bool:
-    """Loading numba takes longer than Python and numpy need for a small file, and `wer` can do without it."""
-    return len(data) >= _LARGE or "numba" in sys.modules
+    """Python and numpy cut a little text sooner than numba loads, let alone compiles. `wer` can then do without it."""
+    global _bytes_cut
+    _bytes_cut += len(data)
+    return len(data) >= _LARGE or (_bytes_cut >= _LITTLE and "numba" in sys.modules)
 
 
 def _kernels() -> ModuleType:
@@ -188,8 +215,8 @@ def _line_end(data: bytes) -> int:
     return _LF if _LF in data else _CR
 
 
-def _unjoin(joined: bytes) -> list[str]:
-    return to_text(joined).split("\n")[1:]
+def _unjoin(joined: str) -> list[str]:
+    return joined.split("\n")[1:]
 
 
 def _float(string: str) -> float:

@@ -40,9 +40,9 @@ def read_bytes(path: Path) -> bytes:
         return file.read()
 
 
-def to_text(data: bytes) -> str:
+def to_text(data: bytes | memoryview) -> str:
     """Words are bytes to Kaldi, so those that are not UTF-8 pass through unchanged."""
-    return data.decode("utf-8-sig", "surrogateescape")
+    return str(data, "utf-8-sig", "surrogateescape")
 
 
 def to_bytes(text: str) -> bytes:

@@ -42,10 +42,11 @@ def likelihood(model: Model, corpus: Corpus) -> Likelihood:
     sums = np.zeros((4, len(corpus)))
 
     def add(rows: np.ndarray, queries: Queries, cost: np.ndarray, base_cost: np.ndarray) -> None:
-        known, first = ~queries.unknown, queries.first_query
-        worded = np.flatnonzero(first[1:] > first[:-1])
-        for total, values in zip(sums, (cost * known, base_cost * known, known, ~known), strict=True):
-            total[rows[worded]] = np.add.reduceat(values, first[worded], dtype=np.float64)
+        first = queries.first_query
+        worded, oovs = np.flatnonzero(first[1:] > first[:-1]), np.diff(queries.unknown.nonzero()[0].searchsorted(first))
+        sums[2, rows], sums[3, rows] = np.diff(first) - oovs, oovs
+        for total, values in ((sums[0], cost), (sums[1], base_cost)):
+            total[rows[worded]] = np.add.reduceat(np.where(queries.unknown, 0, values), first[worded], dtype=np.float64)
 
     if not mixture.config.caches:
         for rows in runs(tokens.lengths + 1, 100_000):

@@ -5,7 +5,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rescorer.conversation.corpus import Corpus, LazyKeys, Names, Utterance, made_up_keys
+from rescorer.conversation.corpus import (
+    Corpus,
+    KeyLines,
+    LazyKeys,
+    Names,
+    Utterance,
+    key_lines,
+    made_up_keys,
+    take_keys,
+)
 
 
 @given(st.lists(st.tuples(st.sampled_from("ab"), st.integers(0, 2), st.integers(0, 2)), max_size=12), st.randoms())
@@ -43,6 +52,14 @@ def test_made_up_keys_differ_even_where_names_differ_only_in_spaces():
     keys = made_up_keys(Names.of(["a b", "c", "a_b"]))
     assert isinstance(keys, LazyKeys)
     assert pickle.loads(pickle.dumps(keys)) == ["a_b-000001", "c-000001", "a_b-000002"]
+
+
+@given(st.lists(st.text("ab-", max_size=4), min_size=1, max_size=20))
+def test_keys_in_one_text_behave_as_their_list(plain):
+    keys = KeyLines(key_lines(plain), np.array(list(map(len, plain))))
+    assert [keys[row] for row in range(-len(plain), len(plain))] == plain * 2 and keys[1:] == plain[1:]
+    assert take_keys(keys, np.array([len(plain) - 1])) == plain[-1:]
+    assert pickle.loads(pickle.dumps(keys)) == list(keys) == plain
 
 
 def test_joined_corpora_keep_their_conversations_apart():

@@ -33,6 +33,21 @@ def compiled_or_not(request):
         yield
 
 
+@given(files, st.randoms(use_true_random=False))
+def test_spans_are_alike_or_repeat_where_their_bytes_do(data, draw):
+    starts = np.array([draw.randint(0, len(data)) for _ in range(12)])
+    spans = Spans(data, starts, np.minimum(starts + draw.choices([0, 1, 7, 8, 9, 16, 17], k=12), len(data)))
+    pieces = [data[start:end] for start, end in zip(spans.starts, spans.ends, strict=True)]
+    left, right = np.divmod(np.arange(144), 12)
+    assert spans[left].same_as(spans[right]).tolist() == [a == b for a in pieces for b in pieces]
+    assert spans.equals(spans) and not spans.equals(spans[1:])
+    assert spans.may_repeat() or len(set(pieces)) == len(pieces)
+
+
+def test_ids_that_differ_are_known_to():
+    assert not Spans.of([f"meeting-{i:07d}-{i % 7}" for i in range(5000)]).may_repeat()
+
+
 @given(files)
 def test_fields_are_those_that_python_finds(data):
     lines, expected = Spans.lines(data), data.splitlines()

@@ -9,7 +9,6 @@ from rescorer.errors import InputError
 from rescorer.formats.decodes.numbers import read_numbers
 from rescorer.formats.fields import Spans
 from rescorer.formats.keyed_text import read_keyed
-from rescorer.formats.unaligned import load
 from rescorer.jit import kernel
 from rescorer.text import offsets_of
 
@@ -39,7 +38,7 @@ class CostFile:
 
     def join(self, keys: Spans, other: Path) -> np.ndarray:
         """The line for each of the keys of the file `other`, which must have the same ones in any order."""
-        if len(keys) == len(self.keys) and _same(keys, self.keys).all():
+        if keys.equals(self.keys):
             return np.arange(len(keys))
         rows = self._rows_of(keys.strings())
         if len(unused := np.setdiff1d(np.arange(len(self.keys)), rows)):
@@ -68,7 +67,7 @@ def group_hypotheses(name: object, keys: Spans) -> tuple[list[str], np.ndarray, 
         )
     stems = Spans(keys.data, keys.starts, hyphens)
     begins_run = np.ones(len(keys), bool)
-    begins_run[1:] = ~_same(stems[1:], stems[:-1])
+    begins_run[1:] = ~stems[1:].same_as(stems[:-1])
     runs = stems[begins_run].text()
     utterance = runs.ids[np.cumsum(begins_run) - 1]
 
@@ -79,27 +78,6 @@ def group_hypotheses(name: object, keys: Spans) -> tuple[list[str], np.ndarray, 
             row = rows[twice[0] + 1]
             raise InputError(f"{name}:{keys.line_number(row)}: {keys.string(row)} occurs twice; keep one")
     return runs.words, offsets_of(np.bincount(utterance)), rows
-
-
-def _same(left: Spans, right: Spans) -> np.ndarray:
-    same = left.lengths == right.lengths
-    data = np.frombuffer(left.data, np.uint8), np.frombuffer(right.data, np.uint8)
-    _compare(*data, left.starts, left.ends, right.starts, same)
-    return same
-
-
-@kernel
-def _compare(
-    left: np.ndarray, right: np.ndarray, starts: np.ndarray, ends: np.ndarray, others: np.ndarray, same: np.ndarray
-) -> None:
-    for row in range(len(same)):
-        if same[row]:
-            p, shift = starts[row], others[row] - starts[row]
-            while p + 8 <= ends[row] and load(left, p, np.int64) == load(right, p + shift, np.int64):
-                p += 8
-            while p < ends[row] and left[p] == right[p + shift]:
-                p += 1
-            same[row] = p == ends[row]
 
 
 @kernel
