@@ -6,6 +6,7 @@ import numpy as np
 
 from rescorer.conversation.corpus import Corpus
 from rescorer.lm.state import ConversationState, chunks
+from rescorer.lm.tokeniser import Tokeniser
 from rescorer.model.model import Model
 from rescorer.progress import progress
 from rescorer.queries import Queries
@@ -38,28 +39,29 @@ def perplexity(model: Model, corpus: Corpus) -> dict[str, float]:
 
 def likelihood(model: Model, corpus: Corpus) -> Likelihood:
     """A second microphone's copy of an utterance counts for nothing."""
-    tokens, mixture = model.tokens(corpus.transcripts), model.mixture
+    text, mixture = corpus.transcripts, model.mixture
     sums = np.zeros((4, len(corpus)))
 
-    def add(rows: np.ndarray, queries: Queries, cost: np.ndarray, base_cost: np.ndarray) -> None:
+    def add(rows: np.ndarray, queries: Queries, *costs: np.ndarray) -> None:
+        """The model's costs, and the base LM's if they are others."""
         first = queries.first_query
         worded, oovs = np.flatnonzero(first[1:] > first[:-1]), np.diff(queries.unknown.nonzero()[0].searchsorted(first))
-        sums[2, rows], sums[3, rows] = np.diff(first) - oovs, oovs
-        for total, values in ((sums[0], cost), (sums[1], base_cost)):
-            total[rows[worded]] = np.add.reduceat(np.where(queries.unknown, 0, values), first[worded], dtype=np.float64)
+        known = (np.where(queries.unknown, 0, cost) for cost in costs)
+        sums[:2, rows[worded]] = [np.add.reduceat(cost, first[worded], dtype=np.float64) for cost in known]
+        sums[2:, rows] = np.diff(first) - oovs, oovs
 
     if not mixture.config.caches:
-        for rows in runs(tokens.lengths + 1, 100_000):
-            first = tokens.offsets[rows[0] : rows[-1] + 2]
-            part = Text(tokens.words, tokens.ids[first[0] : first[-1]], first - first[0])
-            queries = Queries.of_sentences(part.ids, part.offsets, mixture.end)
-            cost = mixture.under_base(queries)[1]
-            add(rows, queries, cost, cost)
+        tokeniser = Tokeniser(model.vocabulary.tokens)
+        for rows in runs(text.lengths + 1, 100_000):
+            first = text.offsets[rows[0] : rows[-1] + 2]
+            tokens = tokeniser.of_text(Text(text.words, text.ids[first[0] : first[-1]], first - first[0]))
+            queries = Queries.of_sentences(*tokens, mixture.end).within(len(mixture.base.words))
+            add(rows, queries, mixture.under_base(queries)[1])
         sums[:, corpus.originals() != np.arange(len(corpus))] = 0
         return Likelihood(*sums)
 
     schedule = model.schedule(corpus)
-    conversations = zip(schedule.rows, schedule.transcripts(tokens, mixture.end), strict=True)
+    conversations = zip(schedule.rows, schedule.transcripts(model.tokens(text), mixture.end), strict=True)
     for rows, (timeline, said) in progress(conversations, "perplexity", len(schedule.rows)):
         state = ConversationState(mixture, "past", timeline)
         for now, queries, _ in chunks(said):
