@@ -6,7 +6,7 @@ from rescorer.formats.unaligned import copy, load, trailing_zeros
 from rescorer.jit import inlined, kernel
 
 ANY_SPACE = -1
-ENTRY = np.dtype([("hash", "u8"), ("length", "i8"), ("place", "i8")])  # of a word, and of its copy in `joined`
+ENTRY = np.dtype([("hash", "u8"), ("length", "i8"), ("place", "i8")])  # of a word where it first occurs
 _LF = 10
 _POWERS_OF_TEN = np.array([float(10**n) for n in range(23)])  # those that a double holds exactly
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
@@ -121,17 +121,16 @@ def intern(
     limits: np.ndarray,
     table: np.ndarray,
     entries: np.ndarray,
-    joined: np.ndarray,
     ids: np.ndarray,
     offsets: np.ndarray,
     rests: np.ndarray,
 ) -> int:
-    """Give each word an id, and copy new words to `joined`. Returns its length, or -1 if the table is too small.
+    """Give each word an id. Returns the number of ids, or -1 if the table is too small.
 
     A slot of `table` holds id + 1, and `entries` has an ENTRY for each id.
     """
     mask = len(table) - 1
-    words = tokens = used = 0
+    words = tokens = 0
     for row in range(len(starts)):
         at, end, left = starts[row], ends[row], limits[row]
         while True:
@@ -146,7 +145,7 @@ def intern(
             while word >= 0:
                 entry = entries[np.uint64(word)]
                 is_alike = entry.hash == key and entry.length == length
-                if is_alike and (length <= 8 or _is_same(data, first, at, joined, entry.place)):
+                if is_alike and (length <= 8 or _is_same(data, first, at, data, entry.place)):
                     break
                 slot = (slot + 1) & mask
                 word = table[np.uint64(slot)] - 1
@@ -157,14 +156,12 @@ def intern(
                 words += 1
                 table[slot] = words
                 entry = entries[np.uint64(word)]
-                entry.hash, entry.length, entry.place = key, length, used + 1
-                joined[used] = _LF
-                used = copy(joined, used + 1, data, first, at)
+                entry.hash, entry.length, entry.place = key, length, first
             ids[np.uint64(tokens)] = word
             tokens += 1
             left -= 1
         offsets[row + 1], rests[row] = tokens, at
-    return used
+    return words
 
 
 @kernel

@@ -145,15 +145,17 @@ class Spans:
         limits = np.full(len(self), most, np.int64)
         size = int(self.lengths.sum()) + len(self)
         # Room for the worst case: pages that are never written to cost nothing.
-        ids, joined = np.empty(size // 2, np.int32), np.empty(size, np.uint8)
+        ids = np.empty(size // 2, np.int32)
         offsets, rests = np.zeros(len(self) + 1, np.int64), np.empty(len(self), np.int64)
-        slots, used = min(1 << 18, 2 << size.bit_length()), -1
-        while used < 0:
+        slots, count = min(1 << 18, 2 << size.bit_length()), -1
+        while count < 0:
             table, entries = np.zeros(slots, np.int32), np.empty(slots // 2, _kernels().ENTRY)
-            used = _kernels().intern(data, starts, ends, limits, table, entries, joined, ids, offsets, rests)
+            count = _kernels().intern(data, starts, ends, limits, table, entries, ids, offsets, rests)
             slots *= 16
         ids.resize(offsets[-1], refcheck=False)
-        return Text(_unjoin(to_text(joined[:used].data)), ids, offsets), Spans(self.data, rests, ends)
+        places, lengths = entries["place"][:count], entries["length"][:count]
+        words = Spans(self.data, places, places + lengths).strings()
+        return Text(words, ids, offsets), Spans(self.data, rests, ends)
 
     def floats(self, empty: float = math.nan) -> np.ndarray:
         """Each span as a float64, rounded as `float` does. NaN marks what is not one number."""
