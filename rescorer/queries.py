@@ -11,6 +11,7 @@ from rescorer.text import offsets_of, ranges
 
 UNKNOWN = -1  # a word outside the vocabulary
 START = -2  # what stands before an utterance's first word
+_CHILDREN = 4  # a power of two
 
 
 def within(words: np.ndarray, vocabulary: int) -> np.ndarray:
@@ -56,9 +57,13 @@ class Queries:
         """For each query."""
         return self.word == UNKNOWN
 
+    @cached_property
+    def _highest_word(self) -> int:
+        return max(np.maximum.reduce(self.word, initial=0), np.maximum.reduce(self.last, initial=0))
+
     def within(self, vocabulary: int) -> "Queries":
         """With UNKNOWN for the ids past a vocabulary of this size, by which only the caches tell new words apart."""
-        if max(self.word.max(initial=0), self.last.max(initial=0)) < vocabulary:
+        if self._highest_word < vocabulary:
             return self
         return replace(self, last=within(self.last, vocabulary), word=within(self.word, vocabulary))
 
@@ -77,10 +82,11 @@ class Queries:
     def under(self, lm: BackoffLM) -> tuple[np.ndarray, np.ndarray]:
         """The LM's state for each history, and its cost for each query."""
         state, cost = lm.walk(self.parent, self.last)
-        # Most queries of a sentence or a tree are for a word that was just walked.
+        # Most queries are for a word that was just walked.
         costs, fresh = np.empty(len(self.word), np.float32), np.empty(len(self.word), np.int32)
-        fresh = fresh[: _walked(self.parent, self.last, cost, self.history, self.word, costs, fresh)]
-        costs[fresh] = lm.costs(state[self.history[fresh]], self.word[fresh])
+        child = np.zeros((len(cost), _CHILDREN), np.int32)
+        fresh = fresh[: _walked(self.parent, self.last, cost, self.history, self.word, child, costs, fresh)]
+        costs.put(fresh, lm.costs(state.take(self.history.take(fresh)), self.word.take(fresh)))
         return state, costs
 
     def take(self, utterances: np.ndarray) -> tuple["Queries", np.ndarray]:
@@ -138,17 +144,18 @@ def _hash_histories(parent: np.ndarray, last: np.ndarray, hashes: np.ndarray) ->
 @kernel
 def _walked(
     parent: np.ndarray, last: np.ndarray, cost: np.ndarray, history: np.ndarray, word: np.ndarray,
-    costs: np.ndarray, fresh: np.ndarray,
+    child: np.ndarray, costs: np.ndarray, fresh: np.ndarray,
 ) -> int:  # fmt: skip
-    """Copy the cost of each query that made the next history in line. Lists the others, and says how many they are."""
-    node, count = 0, 0
+    """Copy the cost of each query that made a history. Lists the others, and says how many they are.
+
+    `child` holds zeros, and gets a few children of each history, by their words' lowest bits.
+    """
+    for node in range(len(parent)):
+        if parent[node] >= 0:
+            child[parent[node], last[node] & (_CHILDREN - 1)] = node
+    count = 0
     for query in range(len(word)):
-        while node < len(parent) - 1 and parent[node] < history[query]:
-            node += 1
-        if parent[node] == history[query] and last[node] == word[query]:
-            costs[query] = cost[node]
-            node = min(node + 1, len(parent) - 1)
-        else:
-            fresh[count] = query
-            count += 1
+        node = child[history[query], word[query] & (_CHILDREN - 1)]
+        costs[query], fresh[count] = cost[node], query
+        count += last[node] != word[query]
     return count

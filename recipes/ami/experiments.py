@@ -182,11 +182,10 @@ def _transcripts(model: Model, corpus: Corpus) -> Iterator[tuple[Timeline, Queri
 
 def _costs_expecting(state: ConversationState, said: Queries, label: np.ndarray) -> np.ndarray:
     """Of each utterance, if it is taken to be of this act. The state's counts and weights stay as they are."""
-    misled, who = copy(state), state.timeline.who.copy()
-    who["label"] = label
-    misled.timeline = Timeline(who, state.timeline.counts)
-    probability = misled.score(np.arange(len(who)), said).probability
-    return np.bincount(said.utterance[said.history], -np.log(probability), len(who))
+    misled = copy(state)
+    misled.turns = replace(state.turns, label=label)
+    probability = misled.score(np.arange(len(label)), said).probability
+    return np.bincount(said.utterance[said.history], -np.log(probability), len(label))
 
 
 def _in_hindsight(model: Model, corpus: Corpus) -> float:

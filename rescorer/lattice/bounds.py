@@ -4,8 +4,8 @@ import numpy as np
 
 from rescorer.jit import kernel
 from rescorer.lattice.expand import Expansion
-from rescorer.lattice.lattices import Lattices
-from rescorer.queries import Queries
+from rescorer.lattice.lattices import END, Lattices
+from rescorer.queries import START, Queries
 
 LONGEST_PERIOD = 32  # words
 
@@ -17,16 +17,15 @@ def repeats(queries: Queries, word_id: np.ndarray, least: int) -> tuple[np.ndarr
     `word_id` makes written forms alike.
     """
     added = np.zeros(len(queries.word), np.int32)
-    last, word = (np.where(each >= 0, word_id[np.maximum(each, 0)], each) for each in (queries.last, queries.word))
-    _repeats(queries.parent, last, queries.depth, queries.history, word, least, added)
-    found = np.flatnonzero(added)
+    scratch = np.empty((2, len(queries.parent)), np.int64)
+    _repeats(queries.parent, queries.last, queries.history, queries.word, word_id, least, scratch, added)
+    (found,) = added.nonzero()
     return found, added[found]
 
 
-def refund_repeats(expansion: Expansion, word_id: np.ndarray, change: np.ndarray, least: int) -> np.ndarray:
-    """For each arc: what it must cost more, so that repeating words earns nothing. `change` is what the terms add."""
+def refund_repeats(expansion: Expansion, found: np.ndarray, added: np.ndarray, change: np.ndarray) -> np.ndarray:
+    """For each arc: what it must cost more, so that these `repeats` earn nothing. `change` is what the terms add."""
     queries, refund = expansion.queries, np.zeros(len(change))
-    found, added = repeats(queries, word_id, least)
     if not len(found):
         return refund
     earned, history = change[expansion.query_arc[found]], queries.history[found]
@@ -73,20 +72,36 @@ def hold_odd_lengths(
 
 @kernel
 def _repeats(
-    parent: np.ndarray, last: np.ndarray, depth: np.ndarray, history: np.ndarray, word: np.ndarray, least: int,
-    added: np.ndarray,
+    parent: np.ndarray, written: np.ndarray, history: np.ndarray, asked: np.ndarray, word_id: np.ndarray, least: int,
+    scratch: np.ndarray, added: np.ndarray,
 ) -> None:  # fmt: skip
-    for query in range(len(word)):
-        earlier = history[query]
-        for period in range(1, min(depth[earlier], LONGEST_PERIOD) + 1):
+    # A repetition of several words ends in a bigram that was said before. A bit for each rules out most queries.
+    last, bigrams = scratch[0], scratch[1]
+    for node in range(len(parent)):
+        last[node], bigrams[node] = START, 0
+        if parent[node] >= 0:
+            last[node] = word_id[written[node]]
+            bigrams[node] = bigrams[parent[node]] | _bit(last[parent[node]], last[node])
+    for query in range(len(asked)):
+        earlier, word = history[query], np.int64(word_id[asked[query]] if asked[query] >= 0 else END)
+        if least > 1 and not bigrams[earlier] & _bit(last[earlier], word):
+            continue
+        for period in range(1, LONGEST_PERIOD + 1):
             found, earlier = last[earlier], parent[earlier]
-            if found == word[query]:
-                needed, run, near, far = max(period, least), 1, history[query], earlier
+            if earlier < 0:
+                break
+            if found == word:
+                needed, run, near, far = period if period > least else least, 1, history[query], earlier
                 while run <= needed and parent[far] >= 0 and last[near] == last[far]:
                     run, near, far = run + 1, parent[near], parent[far]
                 if run >= needed:
                     added[query] = needed if run == needed else 1
                     break
+
+
+@kernel
+def _bit(before: int, word: int) -> int:
+    return 1 << ((before * 0x9E3779B1 + word * 0x85EBCA6B) >> 20 & 63)
 
 
 @kernel

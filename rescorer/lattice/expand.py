@@ -21,6 +21,7 @@ class Expansion:
     origin: np.ndarray  # for each arc: the input arc that it copies
     queries: Queries  # in terms of the labels given to `expand`
     query_arc: np.ndarray
+    behind: np.ndarray  # for each query: how far the cheapest path through it is from the best one
     history_arc: np.ndarray  # for each history: the arc of its last word, or -1
     is_scored: np.ndarray  # for each arc: whether it is within the beam; the others have no query
     reduced_cost: np.ndarray  # for each input arc
@@ -41,19 +42,21 @@ def expand(lattices: Lattices, label: np.ndarray, cost: np.ndarray, limits: Limi
     arcs, histories = made.arcs[: first_arc[-1]], made.histories[: first_history[-1]]
     target, origin, history = (arcs[name].copy() for name in ("target", "origin", "history"))
     parent, last, depth, history_arc = (histories[name].copy() for name in ("parent", "last", "depth", "arc"))
-    word, is_scored = label[origin], history != UNSCORED
-    query_arc = np.flatnonzero((word != EPSILON) & is_scored)
+    word, is_scored = label.take(origin), history != UNSCORED
+    (query_arc,) = ((word != EPSILON) & is_scored).nonzero()
     first_query = query_arc.searchsorted(first_arc).astype(np.int32)
-    copied = lattices.label[origin], lattices.graph[origin], lattices.acoustic[origin]
+    copied = lattices.label.take(origin), lattices.graph.take(origin), lattices.acoustic.take(origin)
+    made.first_arc[first_state[-1]] = first_arc[-1]
     return Expansion(
-        Lattices(first_state, np.append(made.first_arc[: first_state[-1]], first_arc[-1]), target, *copied),
+        Lattices(first_state, made.first_arc[: first_state[-1] + 1].copy(), target, *copied),
         origin,
         Queries(first_history, parent, last, depth, first_query, history[query_arc], word[query_arc]),
         query_arc,
+        arcs["behind"][query_arc],
         history_arc,
         is_scored,
         reduced_cost,
         made.firsts["unfolded"][1:] > 0,
-        pruned=int(made.firsts["pruned"].sum()),
-        narrowed=int(made.firsts["narrowed"].sum()),
+        pruned=int(np.count_nonzero(made.firsts["pruned"])),
+        narrowed=int(np.count_nonzero(made.firsts["narrowed"])),
     )

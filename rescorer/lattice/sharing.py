@@ -44,6 +44,30 @@ def shared(queries: Queries, behind: np.ndarray, words: int, position: int) -> t
     return Queries(new.first_history, *histories, new.first_query, new.history[:asked], new.word[:asked]), query_of
 
 
+def cut_off(
+    said: np.ndarray, is_end: np.ndarray, behind: np.ndarray, first_query: np.ndarray, is_tree: np.ndarray
+) -> np.ndarray:
+    """For each query of a tree: whether a better path goes on from the words `said` before it than ends there."""
+    least, kind = np.full((len(said), 2), np.inf), np.zeros(len(said), np.int32)
+    _least_behind(said, is_end, behind, first_query, is_tree, np.empty((4 * len(said) + 2, 2), np.int64), kind, least)
+    return (least[:, 0] < least[:, 1]).take(kind)
+
+
+@kernel
+def _least_behind(
+    said: np.ndarray, is_end: np.ndarray, behind: np.ndarray, first_query: np.ndarray, is_tree: np.ndarray,
+    table: np.ndarray, kind: np.ndarray, least: np.ndarray,
+) -> None:  # fmt: skip
+    for utterance in range(len(is_tree)):
+        if is_tree[utterance]:
+            queries = range(first_query[utterance], first_query[utterance + 1])
+            mask = _cleared(table, len(queries))
+            for query in queries:
+                kind[query] = _number(table, mask, said[query], query, kind, len(kind))
+                if behind[query] < least[kind[query], np.int64(is_end[query])]:
+                    least[kind[query], np.int64(is_end[query])] = behind[query]
+
+
 @kernel
 def _share(
     given: _Forest, behind: np.ndarray, words: int, position: int, rank: np.ndarray, history_of: np.ndarray,

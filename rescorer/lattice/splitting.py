@@ -34,7 +34,7 @@ _SPLIT = np.dtype(
 )
 # `rejoin` is the split that unscored arcs into the state lead to, and `behind` is that of the cheapest of those arcs.
 _STATE = np.dtype([("paths", np.float64), ("behind", np.float64), ("waiting", np.int32), ("rejoin", np.int32)])
-_ARC = np.dtype([("target", np.int32), ("origin", np.int32), ("history", np.int32)])
+_ARC = np.dtype([("behind", np.float64), ("target", np.int32), ("origin", np.int32), ("history", np.int32)], align=True)
 _HISTORY = np.dtype([("parent", np.int32), ("last", np.int32), ("depth", np.int32), ("arc", np.int32)])
 # Where a lattice's new states, histories and arcs begin, and what became of the lattice before it.
 _FIRSTS = np.dtype([(name, np.int32) for name in ("state", "history", "arc", "pruned", "narrowed", "unfolded")])
@@ -203,7 +203,7 @@ def _split(given: Input, attempt: _Try, scratch: Scratch, out: Output, lattice: 
                         way_in = splits[other]
                         way_in.behind, way_in.history = behind, history
                         way_in.word, way_in.arc = word, split.arc if word == EPSILON else made.arc
-                    new.target, new.origin, new.history = other, arc, history
+                    new.target, new.origin, new.history, new.behind = other, arc, history, behind
                 elif behind <= attempt.kept:
                     states[target].behind = min(states[target].behind, behind)
                     new.target, new.origin, new.history = target, arc, UNSCORED

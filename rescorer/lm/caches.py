@@ -105,8 +105,9 @@ class Store:
         if now[0] < self._last_read:
             lists["cursor"] = lists["first"]
         self._last_read = now[-1]
+        influence = np.ones((len(now), SPEAKER_SLOTS), np.float32) if influence is None else influence
         asked = counting.Asked(
-            now.astype(np.int64), np.ones((len(now), SPEAKER_SLOTS), np.float32) if influence is None else influence,
+            now.astype(np.int64), *timeline.talk.conversations(now), influence,
             queries.first_history, queries.first_query, queries.parent, queries.depth, items.likeliest_act, items.acts,
             items.history, items.trigram, self._index.find(items.trigram, config.order),
         )  # fmt: skip

@@ -12,7 +12,7 @@ import numpy as np
 from rescorer.jit import inlined, kernel
 from rescorer.lm.counts import BEFORE_LAST, LAST, WORD
 from rescorer.lm.ngram_index import ANY
-from rescorer.queries import UNKNOWN
+from rescorer.queries import START, UNKNOWN
 
 SPEAKER_SLOTS = 64  # speakers with caches and weights of their own in a conversation; further ones share them in turn
 OWN, OTHER, UTTERANCE = range(3)  # a word's source: the speaker's other utterances, another's, or the hypothesis
@@ -24,7 +24,7 @@ POSTING_LIST = np.dtype([("first", np.int32), ("last", np.int32), ("cursor", np.
 # A cache that a source feeds, or -1 for none: its column, and how far each speaker slot and each act moves that.
 FEED = np.dtype([("cache", np.int32), ("column", np.int32), ("slot_step", np.int32), ("act_step", np.int32)])
 # A feed for one utterance of the timeline, with the weight of its words.
-FLOW = np.dtype([("column", np.int32), ("act_step", np.int32), ("share", np.float32)])
+FLOW = np.dtype([("column", np.uint16), ("act_step", np.uint16), ("share", np.float32)])
 
 
 class Layout(NamedTuple):
@@ -51,7 +51,9 @@ class Said(NamedTuple):
 class Asked(NamedTuple):
     """The queries, and their items."""
 
-    place: np.ndarray  # for each utterance: where it is in the timeline
+    place: np.ndarray  # for each utterance: where it is in the timeline,
+    first: np.ndarray  # where its conversation begins,
+    stop: np.ndarray  # and where that stops
     influence: np.ndarray  # [utterance, slot]
     first_history: np.ndarray
     first_query: np.ndarray
@@ -153,8 +155,9 @@ def count(
             if asked.trigram[item, WORD] == UNKNOWN:
                 continue
             matched = _match_loose_words(said, asked, reach, layout, window, item, loose) if has_loose_words else 0
+            longest = 1 if asked.trigram[item, LAST] == START else 2  # a first word's trigram is its bigram again
             for order in range(len(loose)):
-                number, row = asked.numbers[item, order], -1
+                number, row = asked.numbers[item, order if order < longest else longest], -1
                 if number < 0 and order >= matched:
                     break
                 if number >= 0:
@@ -177,14 +180,14 @@ def _window(said: Said, asked: Asked, reach: Reach, utterance: int) -> Window:
     if reach.sliding and reach.own_words:
         for history in range(asked.first_history[utterance], asked.first_history[utterance + 1]):
             slide = max(slide, asked.depth[history])
-    oldest = now
-    while reach.back and oldest > 0 and position[oldest - 1] >= position[now] + slide - reach.back:
+    first, oldest = asked.first[utterance], now
+    while reach.back and oldest > first and position[oldest - 1] >= position[now] + slide - reach.back:
         oldest -= 1
     edge = oldest
-    while reach.back and reach.sliding and edge > 0 and position[edge] > position[now] - reach.back:
+    while reach.back and reach.sliding and edge > first and position[edge] > position[now] - reach.back:
         edge -= 1
     stop = now + 1
-    while stop < len(said.speaker) and position[stop] - position[now + 1] < reach.ahead:
+    while stop < asked.stop[utterance] and position[stop] - position[now + 1] < reach.ahead:
         stop += 1
     return Window(edge, oldest, now, stop, slide)
 

@@ -25,12 +25,12 @@ class ExpectedCounts:
     @classmethod
     def of_queries(cls, queries: Queries, weight: np.ndarray, words: np.ndarray, offsets: np.ndarray) -> Self:
         """The queries that have any weight, beside the best words."""
-        kept = np.flatnonzero(weight)
-        history = queries.history[kept]
+        (kept,) = weight.nonzero()
+        history, first_token = queries.history[kept], kept.searchsorted(queries.first_query)
         return cls(
-            np.diff(offsets).astype(np.int32),
+            (offsets[1:] - offsets[:-1]).astype(np.int32),
             words.astype(np.int32),
-            np.diff(kept.searchsorted(queries.first_query)).astype(np.int32),
+            (first_token[1:] - first_token[:-1]).astype(np.int32),
             np.concatenate([queries.word[kept, None], queries.recent(2)[history]], axis=1),
             queries.depth[history],
             weight[kept].astype(np.float32),
@@ -49,11 +49,6 @@ class ExpectedCounts:
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
         return cls(*map(np.concatenate, zip(*(part.arrays().values() for part in parts), strict=True)))
-
-    def followed_by(self, more: Self) -> Self:
-        """An utterance whose words are not yet known adds no tokens, so those are not copied for it."""
-        pairs = zip(self.arrays().values(), more.arrays().values(), strict=True)
-        return type(self)(*(np.concatenate([old, new]) if len(new) else old for old, new in pairs))
 
     def arrays(self) -> dict[str, np.ndarray]:
         return {name: getattr(self, name) for name in self.__match_args__}

@@ -17,7 +17,7 @@ from rescorer.lm.saved import Saved, check_floats, check_indices
 from rescorer.lm.turns import TURN_CLASSES, TurnFeatures
 from rescorer.nn.layers import Tensor, bag, dots, log_sum_exp, rectified_bag
 from rescorer.nn.optimiser import Parameters
-from rescorer.queries import Queries
+from rescorer.queries import START, Queries
 
 CONTEXT_WORDS = 64  # of the conversation before the utterance, and after it
 DEPTHS = 16  # positions in the utterance that are told apart
@@ -74,15 +74,30 @@ def _history_inputs(
 
 def summarise(table: np.ndarray, row_of: np.ndarray, turns: TurnFeatures) -> np.ndarray:
     """For each utterance, faded sums of the embeddings of the conversation's last and next words."""
-    context = row_of[np.concatenate([turns.words, turns.later_words], axis=1).reshape(-1, CONTEXT_WORDS)]
-    own = np.concatenate([turns.own, turns.later_own], axis=1).reshape(context.shape)
-    said = context != PADDING
-    weights = np.empty((len(context), SUMMARIES, CONTEXT_WORDS), np.float32)
-    for side, chosen in enumerate((own, said & ~own)):
-        weights[:, side:-1:2] = _FADED[:-1, chosen.cumsum(axis=1) - 1].swapaxes(0, 1) * chosen[:, None]
-    weights[:, -1] = _FADED[-1] * said
-    summaries = bag(table, context.repeat(SUMMARIES, axis=0), weights.reshape(-1, CONTEXT_WORDS))
-    return summaries.reshape(len(turns.words), 2 * SUMMARIES * table.shape[1])
+    summaries = np.zeros((len(turns.words), 2, SUMMARIES, table.shape[1]), np.float32)
+    _summarise(table, row_of, turns.words, turns.own, 0, summaries)
+    _summarise(table, row_of, turns.later_words, turns.later_own, 1, summaries)
+    return summaries.reshape(len(summaries), 2 * SUMMARIES * table.shape[1])
+
+
+@kernel
+def _summarise(
+    table: np.ndarray, row_of: np.ndarray, words: np.ndarray, own: np.ndarray, side: int, summaries: np.ndarray
+) -> None:
+    for utterance in range(len(words)):
+        own_words = 0
+        for place in range(CONTEXT_WORDS):
+            if words[utterance, place] == START:
+                break
+            row, is_own = table[row_of[words[utterance, place]]], own[utterance, place]
+            rank = own_words if is_own else place - own_words
+            for fade in range(len(_FADED)):
+                is_topic = fade == len(_OWN_FADES)
+                weight = _FADED[fade, place if is_topic else rank]
+                total = summaries[utterance, side, 2 * fade + (0 if is_own or is_topic else 1)]
+                for column in range(len(row) if weight else 0):
+                    total[column] += weight * row[column]
+            own_words += is_own
 
 
 # The forward pass, in the three steps that training takes for each batch and scoring takes as seldom as it can.
@@ -142,7 +157,10 @@ class NeuralLM(Component):
     def hidden(self, queries: Queries, turns: TurnFeatures) -> np.ndarray:
         """For each history."""
         parameters, inputs = self.parameters, self._tables(self.row_of.take(queries.last))[0]
-        turn = turn_inputs(parameters, summarise(parameters["embedding"], self.row_of, turns), turns)
+        summaries = summarise(parameters["embedding"], self.row_of, turns)
+        if not summaries[:, (half := summaries.shape[1] // 2) :].any():  # nothing later is known
+            parameters, summaries = parameters | {"context": parameters["context"][:half]}, summaries[:, :half]
+        turn = turn_inputs(parameters, summaries, turns)
         return hidden_layer(inputs, turn, history_inputs(self.row_of, queries), queries.utterance)
 
     def vectors(self, queries: Queries, turns: TurnFeatures) -> np.ndarray:

@@ -10,6 +10,7 @@ from rescorer.lm.caches import SPEAKER_SLOTS, Items, Store, layout_of
 from rescorer.lm.components import Observation
 from rescorer.lm.config import Context
 from rescorer.lm.counts import ExpectedCounts
+from rescorer.lm.gate import Gate
 from rescorer.lm.mixture import Mixture
 from rescorer.lm.neural import CONTEXT_WORDS
 from rescorer.lm.roller.map_em import AdaptedWeights
@@ -21,6 +22,10 @@ from rescorer.queries import Queries
 from rescorer.text import runs
 
 CHUNK = 8192  # histories scored together: enough for BLAS, and few enough for the processor's cache
+_EMPTY, _UNSAID = Timeline(np.zeros(0, WHO), ExpectedCounts.nothing(0)), ExpectedCounts.nothing(1)
+_RIVALS = 3  # speakers that it takes for influence to matter, since it weighs the others against each other
+_MOST_UNHEARD = 64  # utterances
+_SHORT = 64  # utterances; a conversation of no more costs less to score than to set up
 
 
 @dataclass(frozen=True)
@@ -35,50 +40,63 @@ class Scores:
 class ConversationState:
     """A finished decode gives it the whole timeline at once, and a live session an utterance at a time."""
 
+    turns: TurnFeatures  # of the newest utterances
+
     def __init__(self, mixture: Mixture, context: Context, timeline: Timeline | None = None) -> None:
-        self.mixture, self.context = mixture, context
-        self.timeline = Timeline(np.zeros(0, WHO), ExpectedCounts.nothing(0))
+        self.mixture, self.context, self.timeline = mixture, context, _EMPTY
         weighting = mixture.weighting(context)  # there is none while it is being fitted
         self.weighting = weighting and weighting.for_conversation()
         uses_influence = mixture.influence and context != "none"
-        self.influence = ConversationState(mixture.influence, "past") if mixture.influence and uses_influence else None
+        self._influence = ConversationState(mixture.influence, "past") if mixture.influence and uses_influence else None
+        self._unheard = _EMPTY  # by that state, which is not needed before a third speaker comes
         self._store = Store(mixture.config, mixture.acts.count, 0)
         self._set_speakers(1)
         if timeline is not None:
             self.add(timeline)
 
-    def add(self, more: Timeline) -> None:
-        """Add utterances. Only these can be scored, until more are added."""
+    @property
+    def influence(self) -> "ConversationState | None":
+        """The state whose weights scale the other speakers' words, brought up to date."""
+        if self._influence and len(self._unheard):
+            self._influence.add(self._unheard)
+            self._unheard = _EMPTY
+        return self._influence
+
+    def add(self, more: Timeline, turns: TurnFeatures | None = None) -> None:
+        """Add utterances, with their `turns` if those are known. Only these can be scored, until more are added."""
         if self.context == "none":
-            more = Timeline(more.who.copy(), ExpectedCounts.nothing(len(more)))
+            more = Timeline(more.who.copy(), ExpectedCounts.nothing(len(more)), more.first_utterance)
             more.who["speaker"] = 0
-        if self.influence:
-            self.influence.add(more)
-        now = self._append(more)
-        token_act = self.mixture.acts.of_tokens(more.counts, self.turns(now))
+        now = self._append(more, turns)
+        if self._influence and self.speakers < _RIVALS:
+            self._unheard = self._unheard.followed_by(more)
+        elif self.influence:
+            self.influence.add(more, self.turns)
+        token_act = self.mixture.acts.of_tokens(more.counts, self.turns)
         if len(self.timeline.counts.weight) > self._store.room:
             self._recount(np.concatenate([self.token_acts(now[0]), token_act]), spare=bool(now[0]))
         else:
             self._store.add(self.timeline, now[0], token_act)
-        if self.weighting and self.weighting.adapts:
-            best = Queries.of_sentences(more.counts.words, more.counts.first_word, self.mixture.end)
-            observed = ((now[part], self.observe(now[part], queries)) for part, queries, _ in chunks(best))
-            self.weighting.follow(self.spoken(*each) for each in observed)
-        elif self.weighting:
-            self.weighting.follow([self.spoken(now, None)])
+        if self.weighting:
+            self.weighting.follow(self._best_words(now, more.counts, self.weighting.adapts))
 
-    def expecting(self, who: np.ndarray) -> "ConversationState":
-        """A view in which one more utterance, whose words are not yet known, can be scored. It shares the counts."""
+    def expecting(self, who: np.ndarray, turns: TurnFeatures | None = None) -> "ConversationState":
+        """A view in which one more utterance, whose words are not yet known, can be scored.
+
+        It shares the counts, and serves until the next call of this method or of `add`.
+        """
         view = copy(self)
-        view.influence, view.weighting = self.influence and self.influence.expecting(who), copy(self.weighting)
-        now = view._append(Timeline(who, ExpectedCounts.nothing(1)))
+        now = view._append(Timeline(who, _UNSAID), turns)
+        if view.speakers >= _RIVALS and self.influence:
+            view._influence, view._unheard = self.influence.expecting(who, view.turns), _EMPTY
+        view.weighting = copy(self.weighting)
         if view.weighting:
-            view.weighting.follow([view.spoken(now, None)])
+            view.weighting.follow(view._best_words(now, _UNSAID, False))
         return view
 
     def forget(self) -> None:
         """Drop the utterances that no cache can reach any more, once they are as many words as the others."""
-        if self.influence:
+        if (self.speakers >= _RIVALS or len(self._unheard) >= _MOST_UNHEARD) and self.influence:
             self.influence.forget()
         position = self.timeline.counts.first_word + np.arange(len(self.timeline) + 1)
         first = min(position.searchsorted(position[-1] - self.mixture.config.tau) - 1, len(self.timeline) - LOOK_BACK)
@@ -95,17 +113,13 @@ class ConversationState:
         """The acts under which the first so many utterances' tokens were counted."""
         return self._store.token_act[: self.timeline.counts.first_token[utterances]]
 
-    def turns(self, now: np.ndarray) -> TurnFeatures:
-        if self.context == "none":
-            return TurnFeatures.unknown(self.timeline.who["label"][now], CONTEXT_WORDS)
-        return self.timeline.turns(now, CONTEXT_WORDS, later=self.context == "whole")
-
     def observe(self, now: np.ndarray, queries: Queries, normalise: bool = False) -> Observation:
         """`now` places each utterance of the queries in the timeline, in rising order."""
-        mixture, base, turns = self.mixture, self.mixture.base, self.turns(now)
+        mixture, base, from_end = self.mixture, self.mixture.base, now - len(self.timeline)
+        turns = self.turns if len(now) == len(self.turns.label) == 1 else self.turns.take(from_end)
         known = queries.within(len(base.words))
         items = Items.of(queries, mixture.acts.of_histories(known, turns))
-        uptake = self.influence._uptake(now - len(self.timeline)) if self.influence else None
+        uptake = self.influence._uptake(from_end) if self.speakers >= _RIVALS and self.influence else None
         counts = self._store.counts(self.timeline, self.context, now, queries, items, self._layout, uptake)
         neural = mixture.neural
         hidden = neural.hidden(known, turns) if neural else np.zeros((len(queries.parent), 0), np.float32)
@@ -135,12 +149,20 @@ class ConversationState:
         slot = self.timeline.who["speaker"][now] % SPEAKER_SLOTS
         return Spoken(self.columns, slot, self._slots_in_use[now - len(self.timeline)], probabilities, first_query)
 
+    def _best_words(self, now: np.ndarray, counts: ExpectedCounts, scored: bool) -> Iterator[Spoken]:
+        """Of the newest utterances. Nothing is worked out for a weighting that does not follow them."""
+        if not scored:
+            yield self.spoken(now, None)
+            return
+        for part, queries, _ in chunks(Queries.of_sentences(counts.words, counts.first_word, self.mixture.end)):
+            yield self.spoken(now[part], self.observe(now[part], queries))
+
     def _uptake(self, from_end: np.ndarray) -> np.ndarray:
         assert isinstance(self.weighting, AdaptedWeights)
         slot = self.timeline.who["speaker"][from_end] % SPEAKER_SLOTS
         return self.weighting.uptake(from_end, slot, min(self.speakers, SPEAKER_SLOTS))
 
-    def _append(self, more: Timeline) -> np.ndarray:
+    def _append(self, more: Timeline, turns: TurnFeatures | None) -> np.ndarray:
         """Gives the places of the new utterances."""
         self.timeline = self.timeline.followed_by(more)
         so_far = np.maximum.accumulate(np.maximum(more.who["speaker"] + 1, self.speakers))
@@ -148,7 +170,11 @@ class ConversationState:
             self._set_speakers(int(so_far[-1]))
         known = so_far if self.context == "past" else np.full_like(so_far, self.speakers)
         self._slots_in_use = np.minimum(known, SPEAKER_SLOTS)
-        return np.arange(len(self.timeline) - len(more), len(self.timeline))
+        now = np.arange(len(self.timeline) - len(more), len(self.timeline))
+        if self.context == "none":
+            turns = TurnFeatures.unknown(more.who["label"], CONTEXT_WORDS)
+        self.turns = turns or self.timeline.turns(now, CONTEXT_WORDS, later=self.context == "whole")
+        return now
 
     def _set_speakers(self, speakers: int) -> None:
         self.speakers, slots = speakers, min(speakers, SPEAKER_SLOTS)
@@ -157,6 +183,12 @@ class ConversationState:
     def _recount(self, token_act: np.ndarray, spare: bool) -> None:
         self._store = Store(self.mixture.config, self.mixture.acts.count, len(token_act) * (1 + spare))
         self._store.add(self.timeline, 0, token_act)
+
+
+def may_be_joined(mixture: Mixture, context: Context, who: np.ndarray) -> bool:
+    """Whether a conversation is best scored in one timeline with others. It must not need weights of its own."""
+    is_alone = mixture.influence and context != "none" and who["speaker"].max() + 1 >= _RIVALS
+    return len(who) <= _SHORT and not is_alone and isinstance(mixture.weighting(context), Gate)
 
 
 def chunks(queries: Queries, utterances: np.ndarray | None = None) -> Iterator[tuple[np.ndarray, Queries, np.ndarray]]:

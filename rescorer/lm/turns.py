@@ -1,6 +1,6 @@
 """Turn features: who spoke last, the pauses, and the conversation's words on either side of an utterance."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -37,6 +37,11 @@ class Talk(NamedTuple):
     first_word: np.ndarray
     first_utterance: np.ndarray  # of each conversation, and where the last one ends
 
+    def conversations(self, utterances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each of these: where its conversation begins, and where it stops."""
+        after = self.first_utterance.searchsorted(utterances, "right")
+        return self.first_utterance[after - 1], self.first_utterance[after]
+
 
 @dataclass(frozen=True)
 class TurnFeatures:
@@ -62,15 +67,14 @@ class TurnFeatures:
     def of(cls, talk: Talk, utterances: np.ndarray, words: int, later: bool) -> Self:
         """With so many words on either side."""
         turns, utterances = cls.unknown(talk.who["label"][utterances], words), utterances.astype(np.int64)
-        conversation = talk.first_utterance.searchsorted(utterances, "right")
-        first, stop = talk.first_utterance[conversation - 1], talk.first_utterance[conversation]
+        first, stop = talk.conversations(utterances)
         _look_back(talk, utterances, first, turns.turn_position, turns.classes, turns.words, turns.own)
         if later:
             _look_ahead(talk, utterances, stop, turns.classes, turns.later_words, turns.later_own)
         return turns
 
     def take(self, utterances: np.ndarray) -> Self:
-        return type(self)(*(getattr(self, field.name)[utterances] for field in fields(self)))
+        return type(self)(*(array.take(utterances, 0) for array in vars(self).values()))
 
 
 @kernel

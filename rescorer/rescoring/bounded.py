@@ -25,7 +25,7 @@ def bounds(
     """
     expansion, lattices = scoring.expansion, scoring.expansion.lattices
     per_nat, least = weights.per_nat(lattices), LEAST_REPEAT[bool(scoring.old_lm) + replaces_an_lm]
-    added = {REPEATS: refund_repeats(expansion, scoring.tokenised.tokeniser.word_ids(), change, least)}
+    added = {REPEATS: refund_repeats(expansion, *scoring.repeats(least), change)}
     if len(scoring.ends) and not replaces_an_lm:
         added[ODD_LENGTH] = _odd_lengths(scoring, total + added[REPEATS], per_nat)
     is_scored = expansion.is_scored
@@ -42,7 +42,7 @@ def _odd_lengths(scoring: Scoring, total: np.ndarray, per_nat: float) -> np.ndar
     owner = scoring.queries.utterance[scoring.queries.history[ends]]
     before, after = scoring.path_costs(scoring.input_cost), scoring.path_costs(total)
     # A loop does not make up a hypothesis's length, or a few cheap words said over and over would beat a sentence.
-    looped = refund_repeats(expansion, scoring.tokenised.tokeniser.word_ids(), -lengths, LEAST_REPEAT[1])
+    looped = refund_repeats(expansion, *scoring.repeats(LEAST_REPEAT[1]), -lengths)
     added, end_arcs = np.zeros(len(total)), expansion.query_arc[ends]
     for each in (lengths, lengths - looped) if looped.any() else (lengths,):
         length = scoring.path_costs(each)

@@ -13,13 +13,17 @@ from rescorer.errors import InputError, examples
 from rescorer.lm.config import Context
 from rescorer.lm.counts import ExpectedCounts
 from rescorer.lm.mixture import Mixture
-from rescorer.lm.state import ConversationState
+from rescorer.lm.state import ConversationState, may_be_joined
 from rescorer.lm.timeline import Timeline
+from rescorer.lm.turns import WHO
 from rescorer.model.model import Model
 from rescorer.terms.base import Placed
 from rescorer.terms.pretrained import PretrainedLm
 from rescorer.terms.pretrained.prompt import Prompt
 from rescorer.terms.pretrained.token_tree import Tokens
+from rescorer.text import offsets_of, runs
+
+_JOINED = 1000  # utterances of short conversations that share a state
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,9 @@ class Counts:
     def join(cls, parts: Sequence["Counts"]) -> "Counts":
         rows, expected = np.concatenate([part.rows for part in parts]), [part.expected for part in parts]
         return cls(rows, ExpectedCounts.join(expected), [text for part in parts for text in part.text])
+
+
+_NOT_DECODED = Counts(np.zeros(0, np.int64), ExpectedCounts.nothing(1), [])
 
 
 class CountsOf(Protocol):
@@ -78,13 +85,21 @@ class Conversations:
         ]
 
     def timeline(self, conversation: int, parts: list[Counts]) -> Timeline:
-        """Of several microphones' copies the first counts. An utterance that was not decoded has no words."""
-        who = self.schedule.who[conversation]
-        counts = Counts.join([*parts, Counts(np.zeros(0, np.int64), ExpectedCounts.nothing(1), [])])
+        return self.joined([conversation], parts)
+
+    def joined(self, conversations: list[int], parts: list[Counts]) -> Timeline:
+        """The timelines of these conversations, in rising order, back to back.
+
+        Of several microphones' copies the first counts. An utterance that was not decoded has no words.
+        """
+        schedule, counts = self.schedule, Counts.join([*parts, _NOT_DECODED])
+        who = [schedule.who[conversation] for conversation in conversations]
+        first = offsets_of(list(map(len, who)))
+        place = first[np.searchsorted(conversations, schedule.conversation[counts.rows])] + schedule.place[counts.rows]
         order = np.lexsort((counts.rows, counts.expected.sizes[:-1] == 0))[::-1]
-        source = np.full(len(who), len(counts.rows))
-        source[self.schedule.place[counts.rows[order]]] = order  # the last assignment to a place stands
-        return Timeline(who, counts.expected.take(source))
+        source = np.full(first[-1], len(counts.rows))
+        source[place[order]] = order  # the last assignment to a place stands
+        return Timeline(np.concatenate(who, dtype=WHO), counts.expected.take(source), first)
 
     def turns(self, conversation: int, parts: list[Counts]) -> list[tuple[int, str]]:
         """The speaker and the first pass's text at each place. Of several microphones' copies the first counts."""
@@ -106,8 +121,17 @@ class States:
 
     def placed(self, rows: np.ndarray) -> Iterator[Placed]:
         """For a batch that has these rows of the corpus."""
+        schedule, short = self._conversations.schedule, []
         for conversation, members in self._conversations.groups(rows):
-            yield Placed(self._state(conversation), members, self._conversations.schedule.place[rows[members]])
+            if may_be_joined(self._mixture, self._context, schedule.who[conversation]):
+                short.append((conversation, members))
+            else:
+                yield Placed(self._state(conversation), members, schedule.place[rows[members]])
+        for part in runs(np.array([len(schedule.who[conversation]) for conversation, _ in short]), _JOINED):
+            conversations, groups = zip(*short[part[0] : part[-1] + 1], strict=True)
+            state, members = self._new_state(*conversations), np.concatenate(groups)
+            first = state.timeline.talk.first_utterance[:-1].repeat(list(map(len, groups)))
+            yield Placed(state, members, first + schedule.place[rows[members]])
 
     def openings(self, rows: np.ndarray, lm: PretrainedLm) -> Iterator[tuple[int, Tokens]]:
         """The pretrained LM's prompt for each utterance of a batch that has these rows, in the order spoken."""
@@ -122,6 +146,6 @@ class States:
                 told = place
                 yield member, prompt.opening(turns[place][0])
 
-    def _new_state(self, conversation: int) -> ConversationState:
-        parts = [] if self._context == "none" else self._counts[conversation]
-        return ConversationState(self._mixture, self._context, self._conversations.timeline(conversation, parts))
+    def _new_state(self, *conversations: int) -> ConversationState:
+        parts = [] if self._context == "none" else [part for each in conversations for part in self._counts[each]]
+        return ConversationState(self._mixture, self._context, self._conversations.joined(list(conversations), parts))

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from rescorer.lattice.bounds import repeats
 from rescorer.lattice.expand import Limits, expand
 from rescorer.lattice.paths import best_words, posteriors
 from rescorer.lm.counts import ExpectedCounts
@@ -45,7 +44,7 @@ def expected_counts(model: Model, tokenised: TokenisedLattices, weights: Weights
     if bounded:
         is_short = (best.lengths <= BACKCHANNEL_WORDS).repeat(np.diff(expansion.queries.first_query))
         posterior[is_short & (rarity > 0)] = 0
-        posterior[repeats(expansion.queries, tokenised.tokeniser.word_ids(), LEAST_REPEAT[0])[0]] = 0
+        posterior[scoring.repeats(LEAST_REPEAT[0])[0]] = 0
     weight, (words, offsets) = posterior[scoring.token_query], tokenised.tokeniser.of_rows(best.ids, best.offsets)
     weight[weight < LEAST_POSTERIOR] = 0
     return ExpectedCounts.of_queries(tokens, weight, within(words, len(base.words)), offsets)

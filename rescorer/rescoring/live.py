@@ -1,14 +1,17 @@
 """What live sessions share: the rescorer and its tables, and running evidence of what the input is."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from itertools import chain
 from typing import NamedTuple, NoReturn
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from rescorer.errors import InputError
 from rescorer.formats.decodes.base import Batch, Decode, Labels
+from rescorer.formats.decodes.lists import WORST_COST
 from rescorer.lattice.build import prefix_trees
 from rescorer.lattice.lattices import Lattices
 from rescorer.model.model import Model
@@ -101,6 +104,18 @@ class Live:
         if len(self._labels.symbols) > _MOST_SYMBOLS:
             self._labels = Labels()
         return self._labels
+
+    def nbest(
+        self, words: Sequence[list[str]], graph: ArrayLike, acoustic: ArrayLike, extra: Callable[[str], ArrayLike]
+    ) -> NBest:
+        """With its costs checked. `extra` gives the further costs of a name."""
+        try:
+            costs = np.minimum(np.array([graph, acoustic, *map(extra, self.extra_names)], float).T, WORST_COST)
+        except KeyError as name:
+            raise InputError(f"there is a weight for the further cost {name}; give it with each hypothesis") from None
+        if not (costs > -WORST_COST).all():
+            raise InputError("a hypothesis has a cost that is not a number, or is minus infinity; give real costs")
+        return NBest(words, costs)
 
     def survey(self, lists: Sequence[NBest]) -> Survey:
         sample = _Sample(lists)

@@ -3,13 +3,14 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from math import isfinite, nan
+from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from rescorer.errors import InputError
-from rescorer.formats.decodes.lists import WORST_COST
+from rescorer.formats.decodes.offers import Offer
 from rescorer.formats.language_models import read_lm
 from rescorer.formats.session_dir import SavedSession, load_session, save_session
 from rescorer.lattice.lattices import END
@@ -116,14 +117,31 @@ class Session:
         `utterance` is a name by which it can be committed after others have been rescored."""
         self._last = []
         self._pending.pop(utterance, None)
-        live, turn, nbest = self._live, self._turn(speaker, start, end, act), self._nbest(hypotheses)
+        texts, graph = [each.text for each in hypotheses], [each.cost for each in hypotheses]
+        nbest = self._live.nbest(
+            list(map(str.split, texts)), graph, [each.acoustic_cost for each in hypotheses],
+            lambda name: [each.extra[name] for each in hypotheses],
+        )  # fmt: skip
+        costs, totals, offer = self.new_costs(nbest, speaker, start, end, act, utterance)
+        ranked = list(map(Ranked, range(len(texts)), texts, costs.tolist(), totals.tolist()))
+        first = (
+            [Ranked(offer.parent, " ".join(offer.words), costs[-1].item(), totals[-1].item(), True)] if offer else []
+        )
+        return first + sorted(ranked, key=attrgetter("total"))
+
+    def new_costs(
+        self, nbest: NBest, speaker: str, start: float | None, end: float | None, act: str | None,
+        utterance: str | None = None,
+    ) -> tuple[np.ndarray, np.ndarray, Offer | None]:  # fmt: skip
+        """`rescore` for arrays: graph costs and totals in the given order, and last those of an offer that won."""
+        live, turn, given = self._live, self._turn(speaker, start, end, act), len(nbest.words)
         found = self._found(nbest)
         offers_of, (graph, acoustic) = offering(live.options.terms, live.model, found.kind), nbest.costs.T[:2]
         words, costs, offers = nbest.words, nbest.costs, offers_of(nbest.words, graph, acoustic) if offers_of else []
         if offers:
             words = [*words, *(offer.words for offer in offers)]
             costs = np.concatenate([costs, costs[[offer.parent for offer in offers]]])
-            costs[len(hypotheses) :, 0] += [offer.cost for offer in offers]
+            costs[given:, 0] += [offer.cost for offer in offers]
         labels = live.labels
         tree, owner = trees([NBest(words, costs)], labels)
         extra = costs[owner, 2:] * (owner >= 0)[:, None] if live.extra_names else None
@@ -132,20 +150,15 @@ class Session:
         if len(self._pending) > MOST_PENDING:
             del self._pending[next(iter(self._pending))]
         if len(words) == 1 and not live.scores_lone_hypotheses:
-            cost, acoustic_cost = costs[0, :2].tolist()
-            return [Ranked(0, hypotheses[0].text, cost, cost + found.kind.acoustic_scale * acoustic_cost)]
+            return graph, graph + found.kind.acoustic_scale * acoustic, None
 
-        rescored = self._rescore(pending).rescored
-        ends = np.flatnonzero(rescored.lattices.label == END)
-        index, cost = owner[rescored.origin[ends]], rescored.path_graph[ends]
-        total = cost + rescored.acoustic_scale * rescored.lattices.acoustic[ends]
-        order, ranked = np.lexsort((index, total)), list[Ranked]()
-        for i, new_cost, new_total in zip(*(each[order].tolist() for each in (index, cost, total)), strict=True):
-            if i < len(hypotheses):
-                ranked.append(Ranked(i, hypotheses[i].text, new_cost, new_total))
-            elif not ranked:
-                ranked.append(Ranked(offers[i - len(hypotheses)].parent, " ".join(words[i]), new_cost, new_total, True))
-        return ranked
+        rescored, cost = self._rescore(pending).rescored, np.empty(len(words))
+        (ends,) = (rescored.lattices.label == END).nonzero()
+        cost[owner[rescored.origin[ends]]] = rescored.path_graph[ends]
+        total = cost + rescored.acoustic_scale * costs[:, 1]
+        if offers and (best := int(total.argmin())) >= given:
+            return np.append(cost[:given], cost[best]), np.append(total[:given], total[best]), offers[best - given]
+        return cost[:given], total[:given], None
 
     def commit(self, utterance: str | None = None, text: str | None = None) -> None:
         """Remember the utterance of this name, or else the one that was rescored last.
@@ -223,14 +236,3 @@ class Session:
 
     def _who(self, turn: _Turn) -> np.ndarray:
         return np.array([(self._speakers.get(turn.speaker, len(self._speakers)), *turn[1:])], WHO)
-
-    def _nbest(self, hypotheses: Sequence[Hypothesis]) -> NBest:
-        names = self._live.extra_names
-        try:
-            rows = [(h.cost, h.acoustic_cost, *[h.extra[name] for name in names]) for h in hypotheses]
-        except KeyError as name:
-            raise InputError(f"there is a weight for the further cost {name}; give it with each hypothesis") from None
-        costs = np.minimum(np.array(rows, float).reshape(len(rows), 2 + len(names)), WORST_COST)
-        if not (costs > -WORST_COST).all():
-            raise InputError("a hypothesis has a cost that is not a number, or is minus infinity; give real costs")
-        return NBest([hypothesis.text.split() for hypothesis in hypotheses], costs)

@@ -18,7 +18,7 @@ from rescorer.model.model import Model
 from rescorer.model.weights import InputKind
 from rescorer.rescoring.live import Live
 from rescorer.rescoring.options import OldLm, RescoreOptions
-from rescorer.rescoring.session import Hypothesis, Session
+from rescorer.rescoring.session import Session
 
 
 class Stream:
@@ -71,15 +71,12 @@ class Stream:
         self, name: str, session: Session, heading: Heading, lists: Lists[Any], acoustic_scale: float, unit: str
     ) -> tuple[np.ndarray, list[Offer]]:
         self._live.usual_scale, self._live.score_unit = acoustic_scale, unit
-        extra = [{name: costs[row] for name, costs in lists.extra.items()} for row in range(len(lists.graph))]
-        hypotheses = list(
-            map(Hypothesis, map(" ".join, lists.text), lists.graph.tolist(), lists.acoustic.tolist(), extra)
-        )
         try:
-            ranked = session.rescore(hypotheses, heading.speaker, heading.start, heading.end, heading.act)
+            nbest = self._live.nbest(list(lists.text), lists.graph, lists.acoustic, lists.extra.__getitem__)
+            _, total, offer = session.new_costs(nbest, heading.speaker, heading.start, heading.end, heading.act)
         except InputError as error:
             raise InputError(f"{name}: {error}") from None
-        total = np.empty(len(ranked))
-        for each in ranked:
-            total[-1 if each.offered else each.index] = each.total if lists.graph[each.index] < np.inf else np.inf
-        return total, [Offer(each.index, each.text.split(), 0.0) for each in ranked[:1] if each.offered]
+        is_impossible = lists.graph == np.inf
+        if offer:
+            is_impossible = np.append(is_impossible, is_impossible[offer.parent])
+        return np.where(is_impossible, np.inf, total), [offer._replace(cost=0.0)] if offer else []

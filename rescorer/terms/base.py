@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,10 +10,11 @@ import numpy as np
 
 from rescorer.formats.decodes import Decode
 from rescorer.formats.decodes.offers import Offer, Offering
+from rescorer.lattice.bounds import repeats
 from rescorer.lattice.expand import Expansion
 from rescorer.lattice.lattices import END
-from rescorer.lattice.paths import costs_behind, prefix_costs
-from rescorer.lattice.sharing import shared
+from rescorer.lattice.paths import prefix_costs
+from rescorer.lattice.sharing import cut_off, shared
 from rescorer.lm.state import ConversationState, chunks
 from rescorer.lm.tokeniser import Tokeniser
 from rescorer.lm.weighting import Columns
@@ -59,6 +60,7 @@ class Scoring:
     input_cost: np.ndarray  # for each arc of the expansion, in nats
     conversations: Iterable[Placed]
     shares_histories: bool = False  # whether the conversation LM scores just one of those that end alike
+    _repeats: dict[int, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
 
     @property
     def queries(self) -> Queries:
@@ -89,11 +91,8 @@ class Scoring:
     @cached_property
     def ends(self) -> np.ndarray:
         """The END queries of the lattices that are trees, as lists are. Each stands for one hypothesis."""
-        return np.flatnonzero(self._is_in_tree & (self.queries.word == END))
-
-    @cached_property
-    def _is_in_tree(self) -> np.ndarray:
-        return self.expansion.is_tree.repeat(np.diff(self.queries.first_query))
+        (ends,) = (self.queries.word == END).nonzero()
+        return ends[self.expansion.is_tree[self.queries.first_query.searchsorted(ends, "right") - 1]]
 
     def path_costs(self, per_arc: np.ndarray) -> np.ndarray:
         """Their sum along each hypothesis of `ends`."""
@@ -107,24 +106,20 @@ class Scoring:
     @cached_property
     def is_cut_off(self) -> np.ndarray:
         """For each hypothesis of `ends`: whether the input prefers one that has the same words and then more."""
-        said, behind = self._said_before, self._behind
-        kinds = np.append(np.sort(self.said), np.iinfo(np.int64).max)
-        queries = np.flatnonzero(self._is_in_tree)
-        kind = kinds.searchsorted(said[queries])
-        is_end, is_of_kind = self.queries.word[queries] == END, kinds[kind] == said[queries]
-        least = np.full((2, len(kinds)), np.inf)  # of the paths that go on from such words, and of those that end
-        np.minimum.at(least.reshape(-1), (kind + len(kinds) * is_end)[is_of_kind], behind[queries[is_of_kind]])
-        return (least[0] < least[1])[kind[is_end]]
-
-    @cached_property
-    def _behind(self) -> np.ndarray:
-        """For each query: how far the cheapest path through it is from the best one."""
-        return costs_behind(self.expansion.lattices, self.input_cost)[self.expansion.query_arc]
+        is_end, first_query = self.queries.word == END, self.queries.first_query
+        return cut_off(self._said_before, is_end, self.expansion.behind, first_query, self.expansion.is_tree)[self.ends]
 
     @cached_property
     def _said_before(self) -> np.ndarray:
-        first_tokens = self.token_query.searchsorted(np.arange(len(self.queries.word)))
-        return self.tokens.history_hashes()[self.tokens.history[first_tokens]]
+        tokens, token_query = self._tokens
+        first_tokens = slice(None) if token_query is None else _first_tokens(token_query)
+        return tokens.history_hashes().take(tokens.history[first_tokens])
+
+    def repeats(self, least: int) -> tuple[np.ndarray, np.ndarray]:
+        """As `lattice.bounds.repeats` finds them."""
+        if least not in self._repeats:
+            self._repeats[least] = repeats(self.queries, self.tokenised.tokeniser.word_ids(), least)
+        return self._repeats[least]
 
     @cached_property
     def lacks(self) -> np.ndarray:
@@ -143,7 +138,7 @@ class Scoring:
             return self.tokens, None
         mixture = self.model.mixture
         words = max(mixture.history, mixture.base.order - 1)
-        return shared(self.tokens, self._behind[self.token_query], words, mixture.acts.position)
+        return shared(self.tokens, self.expansion.behind[self.token_query], words, mixture.acts.position)
 
     @cached_property
     def lm_scores(self) -> list[LmScores]:
@@ -193,7 +188,11 @@ def summed(per_token: np.ndarray, token_query: np.ndarray | None) -> np.ndarray:
     """For each query. `token_query` is None where each has one token."""
     if token_query is None or not len(token_query):
         return per_token
-    return np.add.reduceat(per_token, np.flatnonzero(np.diff(token_query, prepend=-1)), axis=-1)
+    return np.add.reduceat(per_token, _first_tokens(token_query), axis=-1)
+
+
+def _first_tokens(token_query: np.ndarray) -> np.ndarray:
+    return np.flatnonzero(np.diff(token_query, prepend=-1))
 
 
 class Term(ABC):

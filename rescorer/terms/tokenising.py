@@ -3,7 +3,6 @@
 import re
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import pairwise
 
 import numpy as np
 
@@ -69,12 +68,13 @@ class Reader:
             self._measured, self._lengths = symbols, self._lengths[:0]
         if (known := len(self._lengths)) < len(symbols):
             words, tokens = self._model.mixture.base.words, tokeniser.tokens[tokeniser.offsets[known] :].tolist()
-            spans = pairwise((tokeniser.offsets[known:] - tokeniser.offsets[known]).tolist())
-            lengths = [
-                sum(_spoken_length(words[t] if 0 <= t < len(words) else symbol, self._model) for t in tokens[a:b])
-                for symbol, (a, b) in zip(symbols[known:], spans, strict=True)
-            ]
-            self._lengths = np.append(self._lengths, np.array(lengths, np.float32))
+            owner = np.arange(len(symbols) - known).repeat(tokeniser.lengths[known:])
+            written = (
+                words[t] if 0 <= t < len(words) else symbols[i]
+                for t, i in zip(tokens, (known + owner).tolist(), strict=True)
+            )
+            lengths = np.bincount(owner, [_spoken_length(each, self._model) for each in written], len(symbols) - known)
+            self._lengths = np.append(self._lengths, lengths.astype(np.float32))
         return self._lengths
 
     def _study(self, symbols: list[str]) -> None:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from rescorer.jit import kernel
 from rescorer.lm.mixture import Mixture
 from rescorer.model.model import PLAIN_FEATURES, Model
 from rescorer.model.weights import PENALTY, WORD_BIASES, WORD_FEATURES, Weight
@@ -54,20 +55,29 @@ class WordFeatures(Term):
         return shares
 
     def _features(self, scores: LmScores) -> np.ndarray:
-        columns, first_cache = scores.components.shape[1], scores.columns.first[-1]
-        features = np.empty((self._count, len(scores.word)), np.float32)
+        """[feature, token]"""
+        first_cache, features = scores.columns.first[-1], np.empty((self._count, len(scores.word)), np.float32)
         plain, ratios = features[:PLAIN_FEATURES], features[PLAIN_FEATURES:]
-        unigram_cost = self._unigram_cost[scores.word]
+        unigram_cost = self._unigram_cost.take(scores.word)
         neural_cost = -np.log(scores.components[:, first_cache - 1] + np.float32(1e-12))
         is_end, is_unknown = scores.word == self._mixture.base.eos, scores.word == UNKNOWN
         plain[:] = unigram_cost, neural_cost, is_end, is_unknown, np.minimum(scores.base_cost, 6)
-        ratios[:columns] = scores.components.T
-        unigram_caches = ratios[first_cache : first_cache + len(ratios) - columns]
-        np.multiply(unigram_caches, np.exp(np.minimum(unigram_cost, 16)), out=ratios[columns:])
-        ratios[:columns] /= scores.probability
-        ratios += 1
+        _ratios(scores.components, 1 / scores.probability, first_cache, np.exp(np.minimum(unigram_cost, 16)), ratios)
         np.log(ratios, out=ratios)
         return features
+
+
+@kernel
+def _ratios(
+    components: np.ndarray, to_mixture: np.ndarray, first_cache: int, to_unigram: np.ndarray, ratios: np.ndarray
+) -> None:
+    """Each is one more than the ratio."""
+    columns, one = components.shape[1], np.float32(1)
+    for token in range(len(components)):
+        for column in range(columns):
+            ratios[column, token] = one + components[token, column] * to_mixture[token]
+        for cache in range(len(ratios) - columns):
+            ratios[columns + cache, token] = one + components[token, np.uint32(first_cache + cache)] * to_unigram[token]
 
 
 class WordBiases(Term):

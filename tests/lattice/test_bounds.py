@@ -49,10 +49,11 @@ def test_a_loop_earns_nothing_and_the_words_before_it_keep_what_they_earn(said, 
     (path,) = all_paths(expansion.lattices, 0)
     spoken = [arc for arc in path if expansion.lattices.label[arc] > EPSILON]
     change = np.random.default_rng(seed).normal(-1, 2, len(expansion.origin))
-    refund = refund_repeats(expansion, ALIKE, change, 2)
+    found = repeats(expansion.queries, ALIKE, 2)
+    refund = refund_repeats(expansion, *found, change)
     assert (change + refund)[spoken[len(said) :]].sum() > -1e-9
     assert (refund >= 0).all() and not refund[spoken[: len(said)]].any()
-    assert not refund_repeats(expansion, ALIKE, np.abs(change), 2).any()
+    assert not refund_repeats(expansion, *found, np.abs(change)).any()
 
 
 @given(st.lists(st.integers(1, 7), min_size=1, max_size=4), st.floats(0, 4), st.floats(0.1, 10), seeds)

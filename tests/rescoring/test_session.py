@@ -190,3 +190,25 @@ def test_a_pretrained_lm_gives_the_costs_of_past_context_also_after_restoring(tm
     assert costs != follow(Session(model), rows)
     for key, expected in talk.graph_costs(tmp_path / "out").items():
         assert costs[key] == pytest.approx(expected, abs=2e-3)
+
+
+@pytest.mark.parametrize("saves", [False, True])
+def test_a_third_speaker_who_comes_late_finds_the_influence_of_the_first_two(saves, tmp_path):
+    rows = in_end_order(talk.utterances(9, 1, 170, speakers=3))
+    rows = [replace(row, speaker="s0") if row.speaker == "s2" and i < 150 else row for i, row in enumerate(rows)]
+    assert len({row.speaker for row in rows[:150]}) == 2 and len({row.speaker for row in rows}) == 3
+    model = talk.model()
+    model = replace(model, mixture=replace(model.mixture, influence=pliant(model.mixture.influence)))
+    talk.rescore(model, rows, talk.write_lists(tmp_path / "in", rows), tmp_path / "out", context="past")
+    session = Session(model)
+    costs = follow(session, rows[:100])
+    if saves:
+        session.save(tmp_path / "state")
+        session.restore(tmp_path / "state")
+    costs |= follow(session, rows[100:])
+    for key, expected in talk.graph_costs(tmp_path / "out").items():
+        assert costs[key] == pytest.approx(expected, abs=2e-3)
+
+
+def pliant(influence):
+    return replace(influence, weightings={"past": replace(influence.weightings["past"], strength=5.0)})
