@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import IO, NoReturn
 
@@ -29,20 +30,41 @@ def is_arpa(data: bytes) -> bool:
 
 
 def parse_arpa(data: bytes, path: Path, unk: str | None = None) -> BackoffLM:
+    """Fresh memory costs as much as the parsing, so each step is a function whose arrays the next one can reuse."""
+    numbers, rest, sizes = _ngram_lines(data, path)
+    places = numbers.starts
+
+    def refuse(row: int, problem: str) -> NoReturn:
+        line = Spans(data, places, places).line_number(row)
+        raise InputError(f"{path}:{line}: {Spans.lines(data).string(line - 1)[:80]!r} {problem}")
+
+    words, orders = _ngrams(numbers, rest, sizes, path, refuse)
+    del numbers, rest
+    try:
+        return from_ngrams(with_markers(words), orders, words.index(unk) if unk in words else -1)
+    except RepeatedNgram as error:
+        refuse(sum(sizes[: error.order - 1]) + error.row, "is listed again with other values; keep one of the two")
+
+
+def _ngram_lines(data: bytes, path: Path) -> tuple[Spans, Spans, list[int]]:
+    """The first field and the rest of each n-gram's line, and how many there are of each order."""
     lines = Spans.lines(data)
     numbers, rest = lines.partition()
     sections = _sections(lines, numbers, path)
-    rows = np.concatenate(sections)
+    rows, sizes = np.concatenate(sections), list(map(len, sections))
     if len(rows) > MAX_NGRAMS:
         raise InputError(f"{path}: more than {MAX_NGRAMS:,} n-grams; prune the model")
-    sizes = [len(section) for section in sections]
-    lengths = np.repeat(np.arange(1, len(sections) + 1), sizes)
+    del lines, sections
+    numbers = numbers[rows]
+    return numbers, rest[rows], sizes
 
-    def refuse(row: int, problem: str) -> NoReturn:
-        raise InputError(f"{path}:{rows[row] + 1}: {lines.string(rows[row])[:80]!r} {problem}")
 
-    text, rest = rest[rows].leading_words(lengths)
-    log_probabilities, log_backoffs = _logs(numbers[rows]), _logs(rest)
+def _ngrams(
+    numbers: Spans, rest: Spans, sizes: list[int], path: Path, refuse: Callable[[int, str], NoReturn]
+) -> tuple[list[str], list[Ngrams]]:
+    lengths = np.arange(1, len(sizes) + 1, dtype=np.int8).repeat(sizes)
+    text, rest = rest.leading_words(lengths)
+    log_probabilities, log_backoffs = _logs(numbers), _logs(rest)
     if (bad := (text.lengths != lengths) | ~(log_probabilities < np.inf) | ~(log_backoffs < np.inf)).any():
         row = int(bad.argmax())
         refuse(row, f"is not a log probability, {lengths[row]} word(s) and an optional back-off weight; mend the line")
@@ -60,14 +82,10 @@ def parse_arpa(data: bytes, path: Path, unk: str | None = None) -> BackoffLM:
 
     bounds = offsets_of(sizes)
     costs, backoff_costs = _costs(log_probabilities), _costs(log_backoffs)
-    orders = [
+    return text.words, [
         Ngrams(text.ids[text.offsets[a] : text.offsets[b]].reshape(-1, n), costs[a:b], backoff_costs[a:b])
         for n, (a, b) in enumerate(zip(bounds[:-1], bounds[1:], strict=True), 1)
     ]
-    try:
-        return from_ngrams(with_markers(text.words), orders, text.words.index(unk) if unk in text.words else -1)
-    except RepeatedNgram as error:
-        refuse(bounds[error.order - 1] + error.row, "is listed again with other values; keep one of the two")
 
 
 def _sections(lines: Spans, first_fields: Spans, path: Path) -> list[np.ndarray]:
@@ -111,7 +129,7 @@ def _logs(fields: Spans) -> np.ndarray:
 
 def _costs(logs: np.ndarray) -> np.ndarray:
     logs[np.isneginf(logs)] = -99
-    return (np.clip(logs, -1e5, 1e5) * -LN_10).astype(np.float32)
+    return np.multiply(logs.clip(-1e5, 1e5, out=logs), -LN_10, out=np.empty(len(logs), np.float32))
 
 
 def write_arpa(lm: BackoffLM, path: Path | str) -> None:

@@ -45,8 +45,11 @@ class Spans:
         first = _start(data)
         if len(data) > (ends[-1] + 1 if len(ends) else first):
             ends = np.append(ends, len(data))
-        starts = np.append(first, ends + 1)[:-1]
-        return cls(data, starts, ends - ((ends > starts) & (array[ends - 1] == _CR)))
+        starts = np.append(first - 1, ends)[:-1]
+        starts += 1
+        if _CR in data:
+            ends -= (ends > starts) & (array[ends - 1] == _CR)
+        return cls(data, starts, ends)
 
     @classmethod
     def of(cls, strings: Sequence[str]) -> "Spans":
