@@ -69,10 +69,9 @@ def default_weights(model: Model, has_old_lm: bool, kind: InputKind, first_pass:
         in_nats |= {BASE_LM: 0.8, CONVERSATION: 0.8, SPOKEN_LENGTH: -2.5}
     else:  # the recogniser has some LM of its own, which the base LM mostly repeats
         base, conversation = (0.31, 0.6) if is_full else (0.2, 0.5)
-        base, conversation = (0.5, 0.7) if is_full and kind.is_punctuated else (base, conversation)  # but no n-gram
+        if is_full and kind.is_punctuated:  # but no n-gram. It spells as print does, and tidies what is said
+            base, in_nats = 0.5, {PENALTY: 0.6, BACKCHANNELS: -1.0, INTERPOLATION: -0.5}
         in_nats |= {BASE_LM: base, CONVERSATION: conversation, SPOKEN_LENGTH: -0.2 - 2.65 * base, POOLING: 1.0}
-        if is_full and kind.is_punctuated:
-            in_nats |= {BACKCHANNELS: -1.0, PENALTY: 0.6}
         graph = 1 - 1.1 * base * kind.has_acoustic  # where its LM's costs stand apart, they make room
     # Graph costs that are about right as nats hold the old LM at a weight of 1; others have been scaled.
     unit = 1.0 if is_near(first_pass.scale) else 1 / first_pass.scale
