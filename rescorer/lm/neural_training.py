@@ -31,8 +31,10 @@ from rescorer.text import runs
 EMBEDDING, HIDDEN = 128, 384
 MOST_ROWS = 20_000
 EPOCH_TOKENS = 1_200_000  # an epoch of a larger corpus is a sample of this size, so that training time has a bound
-BATCH_TOKENS, SAMPLES = 1024, 400
+BATCH_TOKENS, SAMPLES = 1024, 250
 RATE, WARM_UP, THREADS = 4e-3, 50, 2
+# A row of the embeddings is seldom seen, and so takes long steps. Steps on `context` add up over its many inputs.
+PACES = {"embedding": 2.0, "projection": 0.5, "input": 0.5, "output": 0.5, "context": 0.15}
 NORMALISER_PULL = 0.2
 CONTEXT_ERRORS = 0.15  # the context will be recogniser output
 NO_CONTEXT, NO_TIMES, NO_LATER = 0.12, 0.08, 0.4  # shares of utterances that teach it to do without
@@ -97,8 +99,10 @@ def train_neural_lm(
     tokens = int(text.sizes.sum())
     size = min(BATCH_TOKENS, max(64, tokens // 100))  # a small corpus needs enough steps, too
     steps, batches = -(-epochs * min(tokens, EPOCH_TOKENS) // size), trainer.batches(size, random)
-    decay = regularisation.weight_decay
-    descend(trainer.trained, trainer.gradients, batches, steps, rate, decay, WARM_UP, "training the neural LM", THREADS)
+    descend(
+        trainer.trained, trainer.gradients, batches, steps, rate, regularisation.weight_decay, WARM_UP,
+        "training the neural LM", THREADS, PACES,
+    )  # fmt: skip
 
     parameters = {name: trainer.trained[name] for name in start.parameters}
     neural = NeuralLM(parameters | {"embedding": trainer.embeddings(slice(None))}, start.row_of, start.log_share)

@@ -8,6 +8,7 @@ import numpy as np
 from rescorer.jit import kernel
 
 Parameters = dict[str, np.ndarray]
+Paces = Mapping[str, float]
 MEAN_DECAY, SQUARE_DECAY = 0.9, 0.99
 
 
@@ -22,11 +23,13 @@ Gradients = Mapping[str, np.ndarray | Rows]
 
 
 class Adam:
-    """Adam with decoupled weight decay. It updates contiguous float32 arrays in place."""
+    """Adam with decoupled weight decay. It updates contiguous float32 arrays in place.
 
-    def __init__(self, parameters: Parameters, weight_decay: float = 0.0) -> None:
-        self.parameters = parameters
-        self.weight_decay = weight_decay
+    `paces` has factors on the steps of some arrays.
+    """
+
+    def __init__(self, parameters: Parameters, weight_decay: float = 0.0, paces: Paces | None = None) -> None:
+        self.parameters, self.weight_decay, self.paces = parameters, weight_decay, paces or {}
         self.moments = {name: np.zeros((2, *array.shape), np.float32) for name, array in parameters.items()}
         self.steps = 0
 
@@ -42,7 +45,7 @@ class Adam:
                     self.moments[name].reshape(2, len(array), -1),
                     rows.astype(np.int64),
                     np.ascontiguousarray(gradient, np.float32).reshape(len(rows), array[0].size),
-                    np.float32(unbiased),
+                    np.float32(unbiased * self.paces.get(name, 1)),
                     np.float32(1 - rate * self.weight_decay * (array.ndim > 1)),  # biases do not decay
                 )
 

@@ -9,7 +9,7 @@ from typing import TypeVar
 import numpy as np
 
 from rescorer.nn.layers import Tensor
-from rescorer.nn.optimiser import Adam, Gradients, Parameters
+from rescorer.nn.optimiser import Adam, Gradients, Paces, Parameters
 from rescorer.progress import progress
 
 Batch = TypeVar("Batch")
@@ -44,13 +44,14 @@ def descend(
     warm_up: int = 1,
     description: str | None = None,
     threads: int = 1,
+    paces: Paces | None = None,
 ) -> None:
     """Fit the parameters in place, a step a batch. The rate rises for `warm_up` steps, and then falls to 0.
 
     The gradients of `threads` batches are taken at once, at the same parameters. So the result is the same on any
     number of cores.
     """
-    optimiser, batches = Adam(parameters, weight_decay), islice(batches, steps)
+    optimiser, batches = Adam(parameters, weight_decay, paces), islice(batches, steps)
     batches = iter(progress(batches, description, steps) if description else batches)
     with ThreadPoolExecutor(threads) as pool:
         while group := list(islice(batches, threads)):
