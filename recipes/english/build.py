@@ -23,7 +23,7 @@ TABLES = {
 @click.command(context_settings={"show_default": True})
 @click.argument("corpora", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.argument("out", type=click.Path(path_type=Path))
-@click.option("--epochs", type=click.IntRange(1), default=14)
+@click.option("--epochs", type=click.IntRange(1), default=30)
 @click.option("--word-vectors", default="HuggingFaceTB/SmolLM2-135M", help="A pretrained LM, or `none`.")
 def build(corpora: Path, out: Path, epochs: int, word_vectors: str) -> None:
     """Train on the tables in the folder CORPORA, and save the compact model as OUT."""

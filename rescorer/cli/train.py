@@ -57,7 +57,7 @@ def _border(_: click.Context, option: click.Parameter, value: Any) -> int | None
 )
 @click.option("--tau", type=click.IntRange(1, 10**6), help="The caches' reach in words.  [default: by kind and order]")
 @click.option("--beta", type=POSITIVE, default=1e-8, help="The smoothing of the paper's unigram models.")
-@click.option("--epochs", type=click.IntRange(1, 100), default=10, help="Of the neural LM.")
+@click.option("--epochs", type=click.IntRange(1, 100), default=7, help="Of the neural LM.")
 @click.option("--without", type=click.Choice(PARTS), multiple=True, help="A part to leave out.")
 @click.option("--write-arpa", type=click.Path(dir_okay=False, path_type=Path), help="Also write the base LM here.")
 @click.option("--seed", type=click.IntRange(0), default=0)

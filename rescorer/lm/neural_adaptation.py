@@ -3,12 +3,20 @@
 import numpy as np
 
 from rescorer.lm.neural import RARE, NeuralLM
-from rescorer.lm.neural_training import IMPOSSIBLE, MOST_ROWS, rare_shares, train_neural_lm, unigram_mass
+from rescorer.lm.neural_training import (
+    IMPOSSIBLE,
+    MOST_ROWS,
+    Regularisation,
+    rare_shares,
+    train_neural_lm,
+    unigram_mass,
+)
 from rescorer.lm.training_text import TrainingText
 from rescorer.ngram.backoff import BackoffLM
 
 # The less text, the lower the rate, or the network learns one meeting's topic and forgets the language.
 RATE, FULL_RATE_WORDS = 1e-3, 100_000
+REGULARISATION = Regularisation(0.15, 0.1, 0.3, 0.1)
 LEAST_WORDS = 5000  # fewer teach it nothing, and are too few to set its normaliser by
 
 
@@ -20,7 +28,8 @@ def adapted_neural_lm(
     neural = _with_rows(start, old, base, sources, text.word_counts()[:-1])
     if (words := len(text.tokens.ids)) < LEAST_WORDS:
         return neural
-    return train_neural_lm(neural, text, base, epochs, random, rate=RATE * min(words / FULL_RATE_WORDS, 1) ** 1.5)
+    rate = RATE * min(words / FULL_RATE_WORDS, 1) ** 1.5
+    return train_neural_lm(neural, text, base, epochs, random, rate=rate, regularisation=REGULARISATION)
 
 
 def _with_rows(start: NeuralLM, old: BackoffLM, base: BackoffLM, sources: np.ndarray, counts: np.ndarray) -> NeuralLM:

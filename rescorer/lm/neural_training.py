@@ -49,12 +49,14 @@ class Regularisation(NamedTuple):
     weight_decay: float
 
 
-USUAL, STRONG = Regularisation(0.15, 0.1, 0.3, 0.1), Regularisation(0.35, 0.25, 0.5, 0.3)
+LIGHT, STRONG = Regularisation(0.07, 0.05, 0.3, 0.1), Regularisation(0.35, 0.25, 0.5, 0.3)
+_SMALL_TEXT, _LARGE_TEXT = 150_000, 850_000  # tokens
 
 
 def regularisation_for(text: TrainingText) -> Regularisation:
     """For a new network, which would learn a small text by heart."""
-    return STRONG if text.sizes.sum() < 200_000 else USUAL
+    size, ends = np.log(text.sizes.sum()), np.log([_SMALL_TEXT, _LARGE_TEXT])
+    return Regularisation(*(float(np.interp(size, ends, pair)) for pair in zip(STRONG, LIGHT, strict=True)))
 
 
 def untrained(text: TrainingText, base: BackoffLM, labels: int, random: np.random.Generator) -> NeuralLM:
@@ -88,13 +90,14 @@ def _unigrams(base: BackoffLM) -> np.ndarray:
 
 def train_neural_lm(
     start: NeuralLM, text: TrainingText, base: BackoffLM, epochs: int, random: np.random.Generator,
-    word_vectors: np.ndarray | None = None, rate: float = RATE, regularisation: Regularisation = USUAL,
+    word_vectors: np.ndarray | None = None, rate: float = RATE, regularisation: Regularisation | None = None,
 ) -> NeuralLM:  # fmt: skip
     """`word_vectors` has a row for each word of the base LM, from a pretrained LM.
 
     With them, an embedding is a learned projection of its word's vector plus a learned correction. So a rare word takes
     after the words that the pretrained LM finds like it.
     """
+    regularisation = regularisation or regularisation_for(text)
     trainer = _Trainer(start, text, base, word_vectors, regularisation, random)
     tokens = int(text.sizes.sum())
     size = min(BATCH_TOKENS, max(64, tokens // 100))  # a small corpus needs enough steps, too

@@ -50,7 +50,7 @@ class Options:
     clusters: int | None = None  # None: likewise
     tau: int | None = None  # None: the paper's for its unigram models, and otherwise chosen likewise
     beta: float = 1e-8
-    epochs: int = 10  # of the neural LM
+    epochs: int = 7  # of the neural LM
     noise: float = 0.15  # the share of the context's words that is replaced while weights are fitted
     without: tuple[str, ...] = ()  # of PARTS
     sentence_ends: bool = True
@@ -188,10 +188,10 @@ def _full(
     if "influence" not in options.without:
         influence = fit_weights(influence_mixture(base), "past", examples, random)
     if "embedding" not in options.without and not neural:
-        from rescorer.lm.neural_training import regularisation_for, train_neural_lm, untrained
+        from rescorer.lm.neural_training import train_neural_lm, untrained
 
         start = untrained(text, base, acts.count if isinstance(acts, LabelActs) else 0, random)
-        neural = train_neural_lm(start, text, base, options.epochs, random, regularisation=regularisation_for(text))
+        neural = train_neural_lm(start, text, base, options.epochs, random)
     caches = Caches((1e-6,) * mixture.config.order, to_uniform=False)  # the gate, not smoothing, discounts thin counts
     return Mixture(mixture.config, base, acts, (BaseNgram(), neural or Uniform(), caches), influence=influence)
 
