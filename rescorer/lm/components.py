@@ -30,8 +30,8 @@ class Observation:
     base_cost: np.ndarray  # for each query
     base_probability: np.ndarray
     uniform: float  # the probability of each word where all are alike
-    hidden: np.ndarray  # for each history: the neural LM's hidden layer, if there is one
-    normalise: bool  # whether the neural LM's normaliser is computed, or taken to be 1
+    neural_reading: np.ndarray  # for each history: the hidden layer through `Mixture.readout`, if there is a network
+    neural_score: np.ndarray  # for each query: the log probability
 
 
 class Column(NamedTuple):

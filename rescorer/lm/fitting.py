@@ -27,12 +27,11 @@ def fit_weights(
 def _fit_gate(mixture: Mixture, context: Context, examples: Sequence[Example], random: np.random.Generator) -> Gate:
     inputs, probabilities = [], []
     for example in examples:
-        state = ConversationState(mixture, context, example.timeline)
+        state = ConversationState(replace(mixture, weightings={}), context, example.timeline)
         for part, queries, _ in chunks(example.said):
             seen = state.observe(example.now[part], queries)
             known = ~seen.queries.unknown
-            vectors = seen.hidden @ mixture.neural.parameters["output"] if mixture.neural else seen.hidden
-            inputs.append(GateInputs.of(seen, vectors).take(queries.history[known]))
+            inputs.append(GateInputs.of(seen).take(queries.history[known]))
             probabilities.append(mixture.probabilities(seen, state.columns)[known])
     joined, start = GateInputs.join(inputs), mixture.weightings.get(context)
     if not isinstance(start, Gate):

@@ -29,14 +29,14 @@ class GateInputs:
     vectors: np.ndarray  # from the neural LM, which sums up the words and the turn
 
     @classmethod
-    def of(cls, seen: Observation, vectors: np.ndarray) -> Self:
+    def of(cls, seen: Observation) -> Self:
         queries, chances = seen.queries, seen.items.chances
         totals = seen.cache_counts[: len(chances)].reshape(*chances.shape, -1)
         totals = totals[:, 0] if chances.shape[1] == 1 else np.einsum("ha,hac->hc", chances, totals)
         depth = TURN_CLASSES + np.minimum(queries.depth, DEPTHS - 1)
         lm_depth = TURN_CLASSES + DEPTHS + np.minimum(seen.base_depth, LM_DEPTHS - 1)
         classes = np.column_stack([depth, lm_depth, seen.turns.classes.take(queries.utterance, 0)])
-        return cls(totals, seen.backoff_cost.clip(-5, 5)[:, None], classes, vectors)
+        return cls(totals, seen.backoff_cost.clip(-5, 5)[:, None], classes, seen.neural_reading)
 
     @classmethod
     def join(cls, parts: list[Self]) -> Self:
@@ -58,11 +58,12 @@ class Gate(Weighting):
         parameters["bias"][components - caches :] = -4
         return cls(parameters)
 
-    def on_hidden_layer(self, output: np.ndarray) -> Self:
-        return type(self)(self.parameters | {"vectors": output @ self.parameters["vectors"]})
+    def readout(self, output: np.ndarray) -> np.ndarray:
+        return output @ self.parameters["vectors"]
 
     def weights(self, seen: Observation, from_end: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        weights = np.exp(_logits(self.parameters, GateInputs.of(seen, seen.hidden)).clip(-60, 60))
+        from_network = seen.neural_reading if seen.neural_reading.size else np.float32(0)
+        weights = np.exp(_logits(self.parameters, GateInputs.of(seen), from_network).clip(-60, 60))
         weights /= (weights @ np.ones(weights.shape[1], np.float32))[:, None]  # BLAS sums short rows faster than numpy
         return weights, seen.queries.history
 
@@ -74,7 +75,8 @@ class Gate(Weighting):
         log_probabilities = np.log(probabilities + np.float32(1e-20))
 
         def loss(parameters: dict[str, Tensor], rows: np.ndarray) -> Tensor:
-            logits = _logits(parameters, inputs.take(rows))
+            some = inputs.take(rows)
+            logits = _logits(parameters, some, some.vectors @ parameters["vectors"])
             return (log_sum_exp(logits) - log_sum_exp(logits + log_probabilities[rows])).sum()
 
         order = np.concatenate([random.permutation(len(probabilities)) for _ in range(EPOCHS)])
@@ -102,12 +104,15 @@ def _shapes(components: int, caches: int, vector_size: int) -> dict[str, tuple[i
     }
 
 
-def _logits(parameters: dict[str, Tensor], inputs: GateInputs) -> Tensor:
-    """A cache that has not seen the history gets no weight."""
+def _logits(parameters: dict[str, Tensor], inputs: GateInputs, from_network: Tensor) -> Tensor:
+    """`from_network` is what the neural LM's vectors add to the hidden layer.
+
+    A cache that has not seen the history gets no weight.
+    """
     hidden = (
         np.log(inputs.totals + np.float32(0.3)) @ parameters["totals"]
         + inputs.backoff * parameters["backoff"]
-        + inputs.vectors @ parameters["vectors"]
+        + from_network
         + bag(parameters["classes"], inputs.classes, np.ones((1, inputs.classes.shape[1]), np.float32))
     )
     unseen = np.zeros((len(inputs.totals), len(parameters["bias"])), np.float32)

@@ -44,16 +44,17 @@ class Mixture:
         """How many words before a word must be known for it to be scored well, whatever the base LM's order."""
         return max(self.config.order - 1, 3 if self.neural else 1)
 
-    def weighting(self, context: Context) -> Weighting | None:
-        """Ready to score with."""
-        return self._ready_weightings.get(context)
+    def readout(self, context: Context) -> np.ndarray:
+        """From the neural LM's hidden layer to what the context's weighting reads; without one, to the LM's vectors."""
+        if context not in self._readouts:
+            assert self.neural
+            output, weighting = self.neural.parameters["output"], self.weightings.get(context)
+            self._readouts[context] = weighting.readout(output) if weighting else output
+        return self._readouts[context]
 
     @cached_property
-    def _ready_weightings(self) -> dict[Context, Weighting]:
-        if not self.neural:
-            return self.weightings
-        output = self.neural.parameters["output"]
-        return {context: each.on_hidden_layer(output) for context, each in self.weightings.items()}
+    def _readouts(self) -> dict[Context, np.ndarray]:
+        return {}
 
     def component(self, kind: type[Kind]) -> Kind | None:
         return next((each for each in self.components if isinstance(each, kind)), None)

@@ -4,7 +4,7 @@ It is trained to be nearly normalised, so after one hidden layer for each histor
 applies the output matrix to each word's embedding once, which spares it for each history.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -15,7 +15,7 @@ from rescorer.jit import kernel
 from rescorer.lm.components import Component, Observation, Sizes
 from rescorer.lm.saved import Saved, check_floats, check_indices
 from rescorer.lm.turns import TURN_CLASSES, TurnFeatures
-from rescorer.nn.layers import Tensor, bag, dots, log_sum_exp, rectified_bag
+from rescorer.nn.layers import Tensor, bag, biased_bag, dots, log_sum_exp, rectified_bag
 from rescorer.nn.optimiser import Parameters
 from rescorer.queries import START, Queries
 
@@ -26,7 +26,8 @@ RARE, PADDING = 0, 1  # the first two rows of the embedding table; RARE stands f
 # Each of the last three words has its own input weights; those before them share a fourth set, and fade.
 INPUT_SETS = 4
 _INPUT_WEIGHT = np.array([[1, 1, 1, 1, *(0.7 * 0.8 ** np.arange(9))]], np.float32)  # the depth, then the words
-_TILE = 16
+_TILE = 64
+_BLOCK = 512  # histories whose hidden layer stays in the processor's cache
 
 # Summaries of each side of the conversation, as how fast they fade: the speaker's words, the others', and everyone's.
 _OWN_FADES, _TOPIC_FADE = (0.0, 0.75), 0.97
@@ -100,7 +101,7 @@ def _summarise(
             own_words += is_own
 
 
-# The forward pass, in the three steps that training takes for each batch and scoring takes as seldom as it can.
+# The forward pass, in the three steps that training takes for each batch. Scoring shares what it can of each.
 
 
 def word_inputs(parameters: dict[str, Tensor], embeddings: Tensor) -> Tensor:
@@ -115,15 +116,11 @@ def turn_inputs(parameters: dict[str, Tensor], summaries: Tensor, turns: TurnFea
     return summaries @ parameters["context"] + features
 
 
-def hidden_layer(table: Tensor, turn: Tensor, ids: np.ndarray, utterance: np.ndarray) -> Tensor:
-    return rectified_bag(table, turn, ids, _INPUT_WEIGHT, utterance)
-
-
 def history_vectors(
     parameters: dict[str, Tensor], table: Tensor, turn: Tensor, ids: np.ndarray, utterance: np.ndarray,
     dropout: Callable[[Tensor], Tensor] = lambda values: values,
 ) -> Tensor:  # fmt: skip
-    return dropout(hidden_layer(table, turn, ids, utterance)) @ parameters["output"]
+    return dropout(rectified_bag(table, turn, ids, _INPUT_WEIGHT, utterance)) @ parameters["output"]
 
 
 @dataclass(frozen=True)
@@ -134,13 +131,8 @@ class NeuralLM(Component):
     log_share: np.ndarray  # float32, likewise: a rare word's share of its row, and 0 for the others
 
     def score(self, seen: Observation, probabilities: np.ndarray, first: int) -> None:
-        queries, rows = seen.queries, self.row_of.take(seen.queries.word)
-        scores = dots(seen.hidden, self._tables(rows)[1], queries.history, rows)
-        scores += self.parameters["bias"].take(rows) + self.log_share.take(queries.word)
-        if seen.normalise:
-            scores -= self.log_normalisers(seen.hidden @ self.parameters["output"])[queries.history]
-        found = np.exp(np.minimum(scores, 0))
-        probabilities[:, first] = np.where(queries.unknown, np.minimum(seen.base_probability, found), found)
+        found, lacked = np.exp(np.minimum(seen.neural_score, 0)), seen.queries.unknown
+        probabilities[:, first] = np.where(lacked, np.minimum(seen.base_probability, found), found)
 
     def save(self) -> Saved:
         return Saved({}, self.parameters | {"rows": self.row_of, "rare_shares": self.log_share})
@@ -154,25 +146,56 @@ class NeuralLM(Component):
         check_indices(arrays["rows"], (sizes.words + 2,), rows, "embedding rows")
         return cls({name: arrays[name] for name in shapes}, arrays["rows"], arrays["rare_shares"])
 
-    def hidden(self, queries: Queries, turns: TurnFeatures) -> np.ndarray:
-        """For each history."""
-        parameters, inputs = self.parameters, self._tables(self.row_of.take(queries.last))[0]
-        summaries = summarise(parameters["embedding"], self.row_of, turns)
-        if not summaries[:, (half := summaries.shape[1] // 2) :].any():  # nothing later is known
-            parameters, summaries = parameters | {"context": parameters["context"][:half]}, summaries[:, :half]
-        turn = turn_inputs(parameters, summaries, turns)
-        return hidden_layer(inputs, turn, history_inputs(self.row_of, queries), queries.utterance)
+    def read(
+        self, queries: Queries, turns: TurnFeatures, readout: np.ndarray, normalise: bool = False
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each history's hidden layer times `readout`, and each query's log probability."""
+        rows = self.row_of.take(queries.word)
+        inputs, outputs = self._tables(np.concatenate([self.row_of.take(queries.last), rows]))
+        ids = history_inputs(self.row_of, queries)
+        distant, which = self._distant_inputs(inputs, ids, queries, turns)
+        readings, blocks = np.empty((len(ids), readout.shape[1]), np.float32), range(0, len(ids), _BLOCK)
+        scores = self.parameters["bias"].take(rows) + self.log_share.take(queries.word)
+        room = np.empty((min(len(ids), _BLOCK), inputs.shape[1]), np.float32)
+        for first, asked in zip(blocks, _by_block(queries.history, len(blocks)), strict=True):
+            block, history = slice(first, first + _BLOCK), queries.history[asked] - first
+            hidden = room[: len(ids[block])]
+            _hidden_layer(inputs, ids[block], distant, which[block], hidden)
+            np.matmul(hidden, readout, out=readings[block])
+            scores[asked] += dots(hidden, outputs, history, rows[asked])
+            if normalise:
+                scores[asked] -= self.log_normalisers(hidden @ self.parameters["output"])[history]
+        return readings, scores
 
     def vectors(self, queries: Queries, turns: TurnFeatures) -> np.ndarray:
-        return self.hidden(queries, turns) @ self.parameters["output"]
+        return self.read(queries, turns, self.parameters["output"])[0]
+
+    def _distant_inputs(
+        self, inputs: np.ndarray, ids: np.ndarray, queries: Queries, turns: TurnFeatures
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """What the turn and the faded words add to the hidden layer, and which row of that each history has.
+
+        Histories that differ only in their last three words, as most in a lattice do, share a row.
+        """
+        parameters, summaries = self.parameters, summarise(self.parameters["embedding"], self.row_of, turns)
+        if not summaries[:, (half := summaries.shape[1] // 2) :].any():  # nothing later is known
+            parameters, summaries = parameters | {"context": parameters["context"][:half]}, summaries[:, :half]
+        turn, everyone = turn_inputs(parameters, summaries, turns), np.arange(len(ids), dtype=np.int32)
+        up = np.where(queries.parent < 0, everyone, queries.parent)
+        ancestor, heir = up.take(up).take(up), np.empty_like(everyone)
+        heir[ancestor] = everyone
+        is_heir = heir.take(ancestor) == everyone
+        faded, utterance = ids[is_heir, INPUT_SETS:], queries.utterance[is_heir]
+        which = (is_heir.cumsum(dtype=np.int32) - 1).take(heir.take(ancestor))
+        return biased_bag(inputs, turn, faded, _INPUT_WEIGHT[:, INPUT_SETS:], utterance), which
 
     @cached_property
     def _room(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The two tables, whose pages cost nothing until they are filled, and which embedding rows they lack."""
         rows, depth = len(self.parameters["embedding"]), self.parameters["depth"]
-        inputs = np.empty((DEPTHS + INPUT_SETS * rows, depth.shape[1]), np.float32)
+        inputs = _aligned(DEPTHS + INPUT_SETS * rows, depth.shape[1])
         inputs[:DEPTHS] = depth
-        return inputs, np.empty((rows, depth.shape[1]), np.float32), np.ones(rows, bool)
+        return inputs, _aligned(rows, depth.shape[1]), np.ones(rows, bool)
 
     def _tables(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The input table, and the embeddings through the output matrix, with these embedding rows filled in."""
@@ -189,3 +212,33 @@ class NeuralLM(Component):
     def log_normalisers(self, vectors: np.ndarray) -> np.ndarray:
         table, bias = self.parameters["embedding"], self.parameters["bias"]
         return np.concatenate([log_sum_exp(vectors[i : i + 256] @ table.T + bias) for i in range(0, len(vectors), 256)])
+
+
+@kernel
+def _hidden_layer(inputs: np.ndarray, ids: np.ndarray, distant: np.ndarray, which: np.ndarray, out: np.ndarray) -> None:
+    """Adds the depth and the last three words to the `distant` inputs, and rectifies."""
+    for node in range(len(out)):
+        depth, first, second, third = (
+            inputs[ids[node, 0]],
+            inputs[ids[node, 1]],
+            inputs[ids[node, 2]],
+            inputs[ids[node, 3]],
+        )
+        rest, hidden = distant[which[node]], out[node]
+        for unit in range(len(hidden)):
+            total = rest[unit] + depth[unit] + first[unit] + second[unit] + third[unit]
+            hidden[unit] = total if total > 0 else np.float32(0)
+
+
+def _by_block(history: np.ndarray, blocks: int) -> Sequence[np.ndarray | slice]:
+    """The queries of each block of histories."""
+    if blocks <= 1:
+        return [slice(None)] * blocks
+    block = (history // _BLOCK).astype(np.min_scalar_type(blocks))  # numpy sorts short integers in linear time
+    return np.split(block.argsort(kind="stable"), np.bincount(block, minlength=blocks).cumsum()[:-1])
+
+
+def _aligned(rows: int, columns: int) -> np.ndarray:
+    """An empty table that begins at a cache line, since vector loads across two are slow."""
+    room = np.empty(rows * columns + 16, np.float32)
+    return room[-room.ctypes.data % 64 // 4 :][: rows * columns].reshape(rows, columns)

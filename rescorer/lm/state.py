@@ -44,7 +44,7 @@ class ConversationState:
 
     def __init__(self, mixture: Mixture, context: Context, timeline: Timeline | None = None) -> None:
         self.mixture, self.context, self.timeline = mixture, context, _EMPTY
-        weighting = mixture.weighting(context)  # there is none while it is being fitted
+        weighting = mixture.weightings.get(context)  # there is none while it is being fitted
         self.weighting = weighting and weighting.for_conversation()
         uses_influence = mixture.influence and context != "none"
         self._influence = ConversationState(mixture.influence, "past") if mixture.influence and uses_influence else None
@@ -121,12 +121,14 @@ class ConversationState:
         items = Items.of(queries, mixture.acts.of_histories(known, turns))
         uptake = self.influence._uptake(from_end) if self.speakers >= _RIVALS and self.influence else None
         counts = self._store.counts(self.timeline, self.context, now, queries, items, self._layout, uptake)
-        neural = mixture.neural
-        hidden = neural.hidden(known, turns) if neural else np.zeros((len(queries.parent), 0), np.float32)
+        if mixture.neural:
+            neural = mixture.neural.read(known, turns, mixture.readout(self.context), normalise)
+        else:
+            neural = np.zeros((len(known.parent), 0), np.float32), np.zeros(0, np.float32)
         state, cost = mixture.under_base(known)
         return Observation(
             known, turns, items, counts, base.backoff_costs(state), base.depths(state),
-            cost, np.exp(-np.minimum(cost, 60)), 1 / mixture.vocabulary_size, hidden, normalise,
+            cost, np.exp(-np.minimum(cost, 60)), 1 / mixture.vocabulary_size, *neural,
         )  # fmt: skip
 
     def score(self, now: np.ndarray, queries: Queries, normalise: bool = False) -> Scores:
@@ -188,7 +190,7 @@ class ConversationState:
 def may_be_joined(mixture: Mixture, context: Context, who: np.ndarray) -> bool:
     """Whether a conversation is best scored in one timeline with others. It must not need weights of its own."""
     is_alone = mixture.influence and context != "none" and who["speaker"].max() + 1 >= _RIVALS
-    return len(who) <= _SHORT and not is_alone and isinstance(mixture.weighting(context), Gate)
+    return len(who) <= _SHORT and not is_alone and isinstance(mixture.weightings.get(context), Gate)
 
 
 def chunks(queries: Queries, utterances: np.ndarray | None = None) -> Iterator[tuple[np.ndarray, Queries, np.ndarray]]:

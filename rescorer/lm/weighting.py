@@ -39,9 +39,9 @@ class Weighting(ABC):
 
     kind: ClassVar[str]  # its name in a saved model
 
-    def on_hidden_layer(self, output: np.ndarray) -> Self:
-        """As it scores: one that was fitted on the neural LM's vectors takes in the matrix that makes them."""
-        return self
+    def readout(self, output: np.ndarray) -> np.ndarray:
+        """The neural LM's output matrix, with any linear step that `weights` would take first folded into it."""
+        return output
 
     def for_conversation(self) -> Self:
         """What a conversation's state holds: a copy of its own, if conversations teach it anything."""

@@ -70,6 +70,15 @@ def rectified_bag(
     return rows
 
 
+def biased_bag(
+    table: np.ndarray, biases: np.ndarray, ids: np.ndarray, weights: np.ndarray, which: np.ndarray
+) -> np.ndarray:
+    """`bag(table, ids, weights) + biases[which]`, in one pass over memory. It has no gradient."""
+    rows = np.empty((len(ids), table.shape[1]), np.float32)
+    _bag(table, ids, weights, biases, which, -np.inf, rows)
+    return rows
+
+
 def _scatter_dots(
     shape: tuple[int, ...], ids: np.ndarray, other: np.ndarray, other_ids: np.ndarray, upstream: np.ndarray
 ) -> np.ndarray:
