@@ -70,14 +70,14 @@ class Items:
 
 
 class Store:
-    """Grows with a timeline. Reading changes no count, but moves cursors: it is fastest for utterances in order."""
+    """Grows with a timeline. Reading changes no count, and is fastest for utterances in order."""
 
     def __init__(self, config: ModelConfig, acts: int, tokens: int) -> None:
         self.config, self.acts, self.room = config, acts, tokens
         self.token_act = np.zeros(tokens, np.int32)
         entries = 2 * config.order * tokens
         self._index = NgramIndex.with_room(entries)
-        self._postings, self._lists = np.empty(entries, POSTING), np.empty(entries, POSTING_LIST)
+        self._postings, self._lists = np.empty(counting.ROOM * entries, POSTING), np.empty(entries, POSTING_LIST)
         self._used, self._last_read = 0, 0
 
     def add(self, timeline: Timeline, first: int, token_act: np.ndarray) -> None:
@@ -87,11 +87,8 @@ class Store:
         self.token_act[start : start + len(token_act)] = token_act
         trigram = counts.trigram[start:]
         numbers = self._index.add(np.concatenate([trigram, with_any(trigram)]), self.config.order)
-        self._lists[known : self._index.size].view(np.int32)[:] = -1
+        self._lists[known : self._index.size].view(np.int32)[:] = 0
         self._used = counting.post(self._postings, self._lists, self._used, numbers, first, self._said(timeline))
-        if first == 0:
-            scattered, self._postings = self._postings, np.empty_like(self._postings)
-            counting.pack(scattered, self._lists[: self._index.size], self._postings)
 
     def counts(
         self, timeline: Timeline, context: Context, now: np.ndarray, queries: Queries, items: Items,
@@ -103,7 +100,7 @@ class Store:
         """
         config, lists = self.config, self._lists[: self._index.size]
         if now[0] < self._last_read:
-            lists["cursor"] = lists["first"]
+            lists["passed"] = 0
         self._last_read = now[-1]
         influence = np.ones((len(now), SPEAKER_SLOTS), np.float32) if influence is None else influence
         asked = counting.Asked(

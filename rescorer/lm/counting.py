@@ -18,9 +18,11 @@ SPEAKER_SLOTS = 64  # speakers with caches and weights of their own in a convers
 OWN, OTHER, UTTERANCE = range(3)  # a word's source: the speaker's other utterances, another's, or the hypothesis
 MOST_FEEDS = 4  # caches that one word enters
 
-POSTING = np.dtype([("next", np.int32), ("utterance", np.int32), ("act", np.int32), ("count", np.float32)])
-# `recent` is the list's first posting of the utterance being added, or its row in `Scratch.sums` while counting.
-POSTING_LIST = np.dtype([("first", np.int32), ("last", np.int32), ("cursor", np.int32), ("recent", np.int32)])
+POSTING = np.dtype([("utterance", np.int32), ("act", np.int32), ("count", np.float32)])
+# A list is one run of postings, with room up to the next power of two. The first `passed` are behind the window.
+# `row` is its place in `Scratch.sums`. Zeros are an empty list.
+POSTING_LIST = np.dtype([(name, np.int32) for name in ("first", "size", "passed", "row")])
+ROOM = 4  # at most, for each posting; a list that is full moves to twice the room, and leaves the old one unused
 # A cache that a source feeds, or -1 for none: its column, and how far each speaker slot and each act moves that.
 FEED = np.dtype([("cache", np.int32), ("column", np.int32), ("slot_step", np.int32), ("act_step", np.int32)])
 # A feed for one utterance of the timeline, with the weight of its words.
@@ -97,44 +99,28 @@ def post(postings: np.ndarray, lists: np.ndarray, used: int, numbers: np.ndarray
     """Add the utterances from `first` on. `numbers` has their n-grams and then those n-grams' histories."""
     tokens = len(numbers) // 2
     for utterance in range(first, len(said.speaker)):
-        opened = used
         for token in range(said.first_token[utterance], said.first_token[utterance + 1]):
             row, act = token - said.first_token[first], said.act[token]
             if numbers[row, 0] < 0:
                 continue  # an unknown word
             for entry in range(2 * numbers.shape[1]):
                 listed = lists[numbers[row + tokens * (entry % 2), entry // 2]]
-                if listed.last >= opened:  # it has a posting for this utterance, but perhaps of another act
-                    posting = listed.recent
-                    while posting >= 0 and postings[posting].act != act:
-                        posting = postings[posting].next
-                    if posting >= 0:
-                        postings[posting].count += said.weight[token]
-                        continue
-                else:
-                    listed.recent = used
-                new = postings[used]
-                new.next, new.utterance, new.act, new.count = -1, utterance, act, said.weight[token]
-                if listed.last < 0:
-                    listed.first = listed.cursor = used
-                else:
-                    postings[listed.last].next = used
-                listed.last = used
-                used += 1
+                at = (
+                    listed.first + listed.size - 1
+                )  # it may have a posting for this utterance, and others for other acts
+                while at >= listed.first and postings[at].utterance == utterance and postings[at].act != act:
+                    at -= 1
+                if at >= listed.first and postings[at].utterance == utterance:
+                    postings[at].count += said.weight[token]
+                    continue
+                if listed.size & (listed.size - 1) == 0:
+                    for moved in range(listed.size):
+                        postings[used + moved] = postings[listed.first + moved]
+                    listed.first, used = used, used + (2 * listed.size or 1)
+                new = postings[listed.first + listed.size]
+                new.utterance, new.act, new.count = utterance, act, said.weight[token]
+                listed.size += 1
     return used
-
-
-@kernel
-def pack(scattered: np.ndarray, lists: np.ndarray, postings: np.ndarray) -> None:
-    """Lay each list out in one run, so that a walk along it does not wait for memory."""
-    used = 0
-    for listed in lists:
-        posting, listed.first, listed.cursor = listed.first, used, used
-        while posting >= 0:
-            postings[used], posting = scattered[posting], scattered[posting].next
-            postings[used].next = used + 1 if posting >= 0 else -1
-            used += 1
-        listed.last = used - 1
 
 
 @kernel
@@ -161,9 +147,9 @@ def count(
                 if number < 0 and order >= matched:
                     break
                 if number >= 0:
-                    row = lists[number].recent
+                    row = lists[number].row
                     if not (0 <= row < rows and summed[row] == number):
-                        row, lists[number].recent, summed[rows] = rows, rows, number
+                        row, lists[number].row, summed[rows] = rows, rows, number
                         rows += 1
                         _walk(postings, lists, number, window, scratch.flows, sums, row)
                 for choice in range(asked.acts.shape[1]):
@@ -214,15 +200,14 @@ def _walk(
     """Add up one n-gram's postings within the window."""
     for column in range(sums.shape[1]):
         sums[row, column] = 0
-    at = lists[number].cursor
-    while postings[at].utterance < window.edge and postings[at].next >= 0:
-        at = postings[at].next
-    lists[number].cursor = at
-    while at >= 0:
+    listed = lists[number]
+    while listed.passed < listed.size and postings[listed.first + listed.passed].utterance < window.edge:
+        listed.passed += 1
+    for at in range(listed.first + listed.passed, listed.first + listed.size):
         posting = postings[np.uint32(at)]
         if posting.utterance >= window.stop:
             break
-        at, act, count, place = posting.next, posting.act, posting.count, posting.utterance - window.oldest
+        act, count, place = posting.act, posting.count, posting.utterance - window.oldest
         if place >= 0:
             for entry in range(MOST_FEEDS):
                 flow = flows[np.uint32(place), entry]
