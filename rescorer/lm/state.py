@@ -21,7 +21,7 @@ from rescorer.nn.layers import dots
 from rescorer.queries import Queries
 from rescorer.text import runs
 
-CHUNK = 8192  # histories scored together: enough for BLAS, and few enough for the processor's cache
+CHUNK = 16384  # histories scored together: enough for BLAS, and few enough for the processor's last cache
 _EMPTY, _UNSAID = Timeline(np.zeros(0, WHO), ExpectedCounts.nothing(0)), ExpectedCounts.nothing(1)
 _RIVALS = 3  # speakers that it takes for influence to matter, since it weighs the others against each other
 _MOST_UNHEARD = 64  # utterances
