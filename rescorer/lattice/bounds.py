@@ -5,6 +5,7 @@ import numpy as np
 from rescorer.jit import kernel
 from rescorer.lattice.expand import Expansion
 from rescorer.lattice.lattices import END, Lattices
+from rescorer.lattice.numbering import cleared, numbered, table_for
 from rescorer.queries import START, Queries
 
 LONGEST_PERIOD = 32  # words
@@ -44,6 +45,15 @@ def keep_behind(lattices: Lattices, is_scored: np.ndarray, cost: np.ndarray, def
     added, onward = np.zeros(len(cost)), np.zeros(len(lattices.first_arc))
     _keep_behind(lattices.first_arc, lattices.target, is_scored, cost, deficit, onward, added)
     return added
+
+
+def cut_off(
+    said: np.ndarray, is_end: np.ndarray, behind: np.ndarray, first_query: np.ndarray, is_tree: np.ndarray
+) -> np.ndarray:
+    """For each query of a tree: whether a better path goes on from the words `said` before it than ends there."""
+    least, kind = np.full((len(said), 2), np.inf), np.zeros(len(said), np.int32)
+    _least_behind(said, is_end, behind, first_query, is_tree, table_for(len(said)), kind, least)
+    return (least[:, 0] < least[:, 1]).take(kind)
 
 
 def hold_odd_lengths(
@@ -102,6 +112,21 @@ def _repeats(
 @kernel
 def _bit(before: int, word: int) -> int:
     return 1 << ((before * 0x9E3779B1 + word * 0x85EBCA6B) >> 20 & 63)
+
+
+@kernel
+def _least_behind(
+    said: np.ndarray, is_end: np.ndarray, behind: np.ndarray, first_query: np.ndarray, is_tree: np.ndarray,
+    table: np.ndarray, kind: np.ndarray, least: np.ndarray,
+) -> None:  # fmt: skip
+    for utterance in range(len(is_tree)):
+        if is_tree[utterance]:
+            queries = range(first_query[utterance], first_query[utterance + 1])
+            mask = cleared(table, len(queries))
+            for query in queries:  # the slack allows any value, so only the key counts
+                kind[query] = numbered(table, mask, said[query], np.int64(query), kind, len(kind))
+                if behind[query] < least[kind[query], np.int64(is_end[query])]:
+                    least[kind[query], np.int64(is_end[query])] = behind[query]
 
 
 @kernel

@@ -10,11 +10,11 @@ import numpy as np
 
 from rescorer.jit import inlined, kernel
 from rescorer.lattice.lattices import END, EPSILON
+from rescorer.lattice.numbering import MIX
 from rescorer.queries import START
 
 MOST_ARCS = 2_000_000  # in one expanded lattice, unless it came with more
 UNSCORED = -2  # the history of an arc outside the beam
-_MIX = 0x2545F4914F6CDD1D
 _DONE, _OVER_BUDGET, _OUT_OF_ROOM = range(3)
 
 _SPLIT = np.dtype(
@@ -236,7 +236,7 @@ def _stem(histories: np.ndarray, history: int, attempt: _Try) -> int:
     stem = min(histories[history].depth + 1, attempt.position)
     for _ in range(attempt.words - 1):
         if history >= 0:
-            stem, history = (stem ^ (stem >> 29)) * _MIX + histories[history].last + 7, histories[history].parent
+            stem, history = (stem ^ (stem >> 29)) * MIX + histories[history].last + 7, histories[history].parent
     return stem
 
 
@@ -248,7 +248,7 @@ def _key(attempt: _Try, stem: int, key_before: int, word: int, arc: int) -> int:
         return arc
     if word == EPSILON:
         return key_before
-    return (stem ^ (stem >> 29)) * _MIX + word if attempt.words else stem
+    return (stem ^ (stem >> 29)) * MIX + word if attempt.words else stem
 
 
 @inlined
@@ -256,7 +256,7 @@ def _find(
     table: np.ndarray, mask: int, states: np.ndarray, splits: np.ndarray, found: int, state: int, key: int
 ) -> int:
     """The state's split with this key. If there is none among the `found` so far, the next one is made."""
-    slot = (((key + state * 1000003) * _MIX) >> 32) & mask
+    slot = (((key + state * 1000003) * MIX) >> 32) & mask
     # The table is never cleared: an entry counts only if its split points back at it.
     while table[slot] < found and splits[table[slot]].table_slot == slot:
         if splits[table[slot]].state == state and splits[table[slot]].key == key:

@@ -131,8 +131,14 @@ def count(
     """Fill `out[item, act choice, order, column]`, which holds zeros."""
     sums, summed, loose = scratch.sums, scratch.summed, scratch.loose
     for utterance in range(len(asked.place)):
-        window = _window(said, asked, reach, utterance)
-        _route(said, layout, window, asked.influence[utterance], scratch.flows)
+        slide = 0
+        if reach.sliding and reach.own_words:
+            for history in range(asked.first_history[utterance], asked.first_history[utterance + 1]):
+                slide = asked.depth[history] if asked.depth[history] > slide else slide
+        window = _window(
+            said.position, asked.first[utterance], asked.place[utterance], asked.stop[utterance], slide, reach
+        )
+        _route(said.speaker, said.position, layout, window, asked.influence[utterance], scratch.flows)
         has_loose_words, rows = reach.own_words > 0 or window.edge < window.oldest, 0
         first_history, first_query = asked.first_history[utterance], asked.first_query[utterance]
         histories = asked.first_history[utterance + 1] - first_history
@@ -161,27 +167,26 @@ def count(
 
 
 @kernel
-def _window(said: Said, asked: Asked, reach: Reach, utterance: int) -> Window:
-    position, now, slide = said.position, asked.place[utterance], 0
-    if reach.sliding and reach.own_words:
-        for history in range(asked.first_history[utterance], asked.first_history[utterance + 1]):
-            slide = max(slide, asked.depth[history])
-    first, oldest = asked.first[utterance], now
+def _window(position: np.ndarray, first: int, now: int, last: int, slide: int, reach: Reach) -> Window:
+    """Within a conversation that goes from `first` up to `last`."""
+    oldest = now
     while reach.back and oldest > first and position[oldest - 1] >= position[now] + slide - reach.back:
         oldest -= 1
     edge = oldest
     while reach.back and reach.sliding and edge > first and position[edge] > position[now] - reach.back:
         edge -= 1
     stop = now + 1
-    while stop < asked.stop[utterance] and position[stop] - position[now + 1] < reach.ahead:
+    while stop < last and position[stop] - position[now + 1] < reach.ahead:
         stop += 1
     return Window(edge, oldest, now, stop, slide)
 
 
 @kernel
-def _route(said: Said, layout: Layout, window: Window, influence: np.ndarray, flows: np.ndarray) -> None:
+def _route(
+    speaker: np.ndarray, position: np.ndarray, layout: Layout, window: Window, influence: np.ndarray, flows: np.ndarray
+) -> None:
     """Work out which columns the words of each utterance in the window enter, and with what weight."""
-    position, speaker, now = said.position, said.speaker, window.now
+    now = window.now
     for other in range(window.oldest, window.stop):
         middle = (position[other] + position[other + 1]) >> 1
         distance = np.uint32(min(max(position[now] - middle, middle - position[now + 1], 0), len(layout.decay) - 1))

@@ -15,7 +15,7 @@ WHO = np.dtype([("speaker", np.int32), ("start", np.float64), ("end", np.float64
 
 # Seconds since someone last stopped, as classes: overlap, latching, and ever longer pauses.
 _PAUSES = np.array([-4, -1.5, -0.5, -0.005, 0.005, 0.3, 0.8, 2, 5, 15, 60])
-_TURN_LENGTHS = np.array([1, 2, 4, 8, 20, LONGEST_TURN])
+_TURN_LENGTHS = np.array([1, 2, 4, 8, 20, LONGEST_TURN], float)
 _SHORT = 2  # words; an utterance of no more is likely a backchannel
 
 # Each feature takes one of a run of classes, and the last of its run means "not known".

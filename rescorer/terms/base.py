@@ -10,11 +10,11 @@ import numpy as np
 
 from rescorer.formats.decodes import Decode
 from rescorer.formats.decodes.offers import Offer, Offering
-from rescorer.lattice.bounds import repeats
+from rescorer.lattice.bounds import cut_off, repeats
 from rescorer.lattice.expand import Expansion
 from rescorer.lattice.lattices import END
 from rescorer.lattice.paths import prefix_costs
-from rescorer.lattice.sharing import cut_off, shared
+from rescorer.lattice.sharing import shared
 from rescorer.lm.state import ConversationState, chunks
 from rescorer.lm.tokeniser import Tokeniser
 from rescorer.lm.weighting import Columns

@@ -5,10 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from rescorer.lattice.bounds import cut_off
 from rescorer.lattice.expand import Limits, expand
 from rescorer.lattice.lattices import END
 from rescorer.lattice.paths import costs_behind
-from rescorer.lattice.sharing import SLACK, cut_off, shared
+from rescorer.lattice.sharing import SLACK, shared
 from tests.lattice.test_bounds import sentences, tree_of
 from tests.lattice.test_paths_and_expansion import random_lattices, seeds
 
