@@ -1,4 +1,7 @@
-"""N-best tables with lines of `<utterance>-<rank> acoustic lm more... | words`, all scores natural logs."""
+"""N-best tables with lines of `<utterance>-<rank> acoustic lm more... | words`, all scores natural logs.
+
+They do not state their acoustic scale, so the ranks are the only record of the recogniser's choice.
+"""
 
 from pathlib import Path
 
@@ -14,6 +17,8 @@ Source = tuple[Spans, Spans, np.ndarray]  # the lines, their LM scores, and each
 
 
 class ScoreColumns(ListDecode[Source]):
+    is_ranked_anew = True
+
     def __init__(self, name: str, path: Path) -> None:
         super().__init__(name, [path])
         self.path = path
@@ -34,6 +39,10 @@ class ScoreColumns(ListDecode[Source]):
         return lines[rows].partition()[0].strings()
 
     def _save(self, out: str, part: int, lists: Lists[Source], new: NewCosts) -> None:
+        """The keys stay in the order of their ranks, and the rest of each line moves to its new rank."""
         lines, fields, rows = lists.source
+        keys, ranked = lines.partition()[0], rows[new.ranking]
+        after_keys = Spans(lines.data, keys.ends, lines.ends)
+        moved = replace_numbers(after_keys[ranked], fields[ranked], -new.graph[new.ranking]).split(b"\n")[:-1]
         with create(Path(out)) as file:
-            file.write(replace_numbers(lines, fields, -new.graph[np.argsort(rows)]))
+            file.writelines(to_bytes(key) + rest + b"\n" for key, rest in zip(keys[rows].strings(), moved, strict=True))
