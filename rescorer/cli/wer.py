@@ -71,10 +71,12 @@ def wer(
     pairs = [Hypotheses(source, symbols, acoustic_scale).paired_with(corpus) for source in sources]
     scored = [rows_to_score(corpus, paired, mode, source) for source, paired in zip(sources, pairs, strict=True)]
     rows = np.intersect1d(scored[0], scored[-1], assume_unique=True)
+    for paired in pairs:  # both systems are scored by the same rules
+        rules = rules.suited_to(corpus.transcripts, paired.text)
     groups = {"speaker": corpus.speaker.take(rows), "conversation": corpus.conversation.take(rows)}
     systems, results, lines = [], [], []
     for path, paired in zip(sources, pairs, strict=True):
-        counts = error_counts(corpus.transcripts, paired.text, rules.suited_to(corpus.transcripts, paired.text))[rows]
+        counts = error_counts(corpus.transcripts, paired.text, rules)[rows]
         total, missing = ErrorCounts.of(counts), int(paired.missing[scored_rows(corpus.transcripts)].sum())
         if not total.words:
             raise InputError(f"{ref}: no words to score against; check the file, --ignore, --filter and --mode")

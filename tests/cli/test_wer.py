@@ -49,6 +49,14 @@ def test_json_with_two_hypotheses(wer):
     assert result["comparison"]["difference"] == -40
 
 
+@pytest.mark.parametrize("systems", [("plain", "marked"), ("marked", "plain")])
+def test_two_systems_are_scored_by_the_same_rules(cli, tmp_path, systems):
+    for name, words in {"ref": "Yes, go on.", "marked": "Yes. Go on!", "plain": "yes go on"}.items():
+        (tmp_path / name).write_text(f"u1 {words}\n")
+    result = json.loads(cli("wer", "ref", *systems, "--json", cwd=tmp_path).stdout)
+    assert result["errors"] == result["hyp2"]["errors"] == 0
+
+
 def test_characters_by_speaker(wer):
     output = wer("data", "out", "--cer", "--by", "speaker", "--ignore", "uh,yes").stdout
     assert output.startswith("%CER 11.76 [ 2 / 17,") and re.search(r"^ann +11.76 +2 +17 ", output, re.MULTILINE)
