@@ -9,8 +9,8 @@ import click
 from rescorer.cli import run_command
 from rescorer.cli.common import FILE
 from rescorer.cli.transcript import transcript
+from rescorer.conversation.corpus import utterance_id
 from rescorer.errors import InputError
-from rescorer.formats.decodes.base import utterance_id
 from rescorer.formats.decodes.json_lists import json_line
 from rescorer.formats.outputs import FileOutput
 from rescorer.formats.transcript_files import TranscriptFiles

@@ -1,6 +1,6 @@
 """Utterances with their conversation, speaker and time."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from rescorer.errors import InputError
 from rescorer.text import Text, offsets_of
 
 
@@ -110,11 +111,16 @@ def take_keys(keys: Sequence[str], rows: np.ndarray) -> Sequence[str]:
     return LazyKeys(len(rows), pick) if isinstance(keys, LazyKeys) else pick()
 
 
+def utterance_id(name: str) -> str:
+    """An id with no spaces, as Kaldi's text files need."""
+    return "_".join(name.split())
+
+
 def made_up_keys(conversation: Names) -> Sequence[str]:
-    """`<conversation>-<n>` for the n-th row of each conversation, with no white space, as Kaldi's ids have none."""
+    """`<conversation>-<n>` for the n-th row of each conversation."""
 
     def make() -> list[str]:
-        stems = conversation.renamed(["_".join(name.split()) for name in conversation.names])
+        stems = conversation.renamed(list(map(utterance_id, conversation.names)))
         counts = [0] * len(stems.names)
         keys = []
         for stem in stems.ids.tolist():
@@ -166,7 +172,9 @@ class Corpus:
         conversation = Names.of([row.conversation for row in rows])
         keys = [row.key or key for row, key in zip(rows, made_up_keys(conversation), strict=True)]
         if len(set(keys)) < len(keys):
-            raise ValueError("two utterances have the same key")
+            raise InputError(
+                f"two utterances have the same key, {Counter(keys).most_common(1)[0][0]}; give each its own"
+            )
         return cls(
             keys,
             conversation,

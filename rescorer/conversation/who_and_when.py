@@ -10,7 +10,7 @@ from itertools import pairwise
 import numpy as np
 
 from rescorer.conversation.copies import join_copies, speeds
-from rescorer.conversation.corpus import Corpus, Names, made_up_keys
+from rescorer.conversation.corpus import Corpus, Names, made_up_keys, utterance_id
 from rescorer.conversation.naming import Recognised, id_stems, id_times, join_chunks, recognise
 from rescorer.conversation.punctuation import strip_punctuation
 from rescorer.errors import InputError, examples
@@ -201,8 +201,9 @@ class _Clues:
             return []
         listing, found = self.listing, self.blank
         columns = (listing.recording, listing.file, listing.speaker, listing.utt2spk, self.people, listing.conversation)
+        values = {utterance_id(name): value for name, value in user.values.items()} | dict(user.values)
         for column in filter(None, (Names.of(self.keys), *columns)):
-            found = found.otherwise(column.renamed([user.values.get(name, "") for name in column.names]))
+            found = found.otherwise(column.renamed([values.get(name, "") for name in column.names]))
         if not found.known().any():
             raise InputError(
                 f"{user.source}: its first column ({examples(user.values)}) names no utterance "

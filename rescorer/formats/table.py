@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from rescorer.conversation.corpus import Corpus, Names
+from rescorer.conversation.corpus import Corpus, Names, utterance_id
 from rescorer.conversation.who_and_when import Listing
 from rescorer.errors import InputError
 from rescorer.formats.columns import Column, check_times, file_title
@@ -98,7 +98,7 @@ def read_table(path: Path, data: bytes, text: bool, word_starts: bool) -> Listin
 
 def _keys(column: Column) -> Sequence[str]:
     if re.search(r"\s", "".join(column.cells)):
-        column = Column.of([" ".join(key.split()) for key in column.cells], column.place)
+        column = Column.of(list(map(utterance_id, column.cells)), column.place)
     if "" in column.cells:
         column.fail(column.cells.index(""), "no utterance id; fill the column in, or remove it")
     return column.keys()

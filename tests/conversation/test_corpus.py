@@ -15,6 +15,7 @@ from rescorer.conversation.corpus import (
     made_up_keys,
     take_keys,
 )
+from rescorer.errors import InputError
 
 
 @given(st.lists(st.tuples(st.sampled_from("ab"), st.integers(0, 2), st.integers(0, 2)), max_size=12), st.randoms())
@@ -44,7 +45,7 @@ def test_a_conversation_with_a_missing_time_keeps_the_given_order():
 
 
 def test_repeated_keys_are_refused():
-    with pytest.raises(ValueError, match="same key"):
+    with pytest.raises(InputError, match="same key, k"):
         Corpus.from_utterances([Utterance("a", "x", "", key="k")] * 2)
 
 

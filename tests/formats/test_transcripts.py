@@ -149,3 +149,11 @@ def test_one_jobs_output_needs_a_mode(write, kaldi):
     assert scored("ref", "ref", "job", "--mode", "present") == (0, 4)
     with pytest.raises(InputError, match="lacks 1 of 2"):
         scored("ref.tsv", "job", "--mode", "strict")
+
+
+def test_ids_with_spaces_match_across_tables_lists_and_maps(write):
+    write("data.csv", "id,text\ncall 1 a,yes\ncall 1 b,no\n")
+    write("lists.csv", "id,text,score\ncall 1 a,yes,-1\ncall 1 a,yeah,-2\ncall 1 b,now,-1\n")
+    assert scored("data.csv", "lists.csv") == (1, 2)
+    speakers = write("speakers", "call 1 a\tann\ncall 1 b\tbo\n")
+    assert read_corpus("data.csv", utt2spk=speakers).speaker.tolist() == ["ann", "bo"]

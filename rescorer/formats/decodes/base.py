@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from rescorer.conversation.corpus import Corpus
+from rescorer.conversation.corpus import Corpus, utterance_id
 from rescorer.errors import InputError, examples
 from rescorer.formats.outputs import RESCORED_FILE, DirectoryOutput, Inputs, form_suffix
 from rescorer.lattice.lattices import EPSILON, Lattices, Rescored
@@ -71,11 +71,6 @@ class Labels:
                 self._labels[word] = len(self.symbols)
                 self.symbols.append(word)
         return np.fromiter(map(self._labels.__getitem__, words), np.int32, len(words))
-
-
-def utterance_id(name: str) -> str:
-    """An id with no spaces, as Kaldi's text files need."""
-    return "_".join(name.split())
 
 
 @dataclass

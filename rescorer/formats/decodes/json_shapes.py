@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from rescorer.conversation.corpus import utterance_id
 from rescorer.errors import InputError
-from rescorer.formats.decodes.base import utterance_id
 from rescorer.formats.decodes.records import (
     TEXT,
     TOKEN_COUNTS,

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+from rescorer.conversation.corpus import utterance_id
 from rescorer.errors import InputError
-from rescorer.formats.decodes.base import utterance_id
 from rescorer.formats.decodes.lists import ListDecode, Lists, NewCosts
 from rescorer.formats.decodes.manifests import Segment
 from rescorer.formats.decodes.numbers import match_lines, read_numbers, replace_numbers

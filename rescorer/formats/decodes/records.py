@@ -11,8 +11,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from rescorer.conversation.corpus import utterance_id
 from rescorer.errors import InputError, examples
-from rescorer.formats.decodes.base import utterance_id
 from rescorer.formats.decodes.lists import Lists, NewCosts
 from rescorer.formats.decodes.manifests import Segment
 from rescorer.formats.decodes.offers import Offer

@@ -14,8 +14,9 @@ from typing import IO, Any
 
 import numpy as np
 
+from rescorer.conversation.corpus import utterance_id
 from rescorer.errors import InputError
-from rescorer.formats.decodes.base import BATCH_ARCS, Batch, Decode, Write, file_id, utterance_id
+from rescorer.formats.decodes.base import BATCH_ARCS, Batch, Decode, Write, file_id
 from rescorer.formats.decodes.slf_scores import LinkScores, number
 from rescorer.formats.decodes.slf_syntax import Fields, Slf, format_slf, read_slf, unquoted
 from rescorer.formats.files import create, to_bytes
