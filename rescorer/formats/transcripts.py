@@ -21,6 +21,7 @@ from rescorer.metrics.pairing import Paired, pair_by_id, pair_by_recording, pair
 
 log = logging.getLogger(__name__)
 
+_WITH_ACOUSTIC_COSTS = ("lat.*.gz", "ac_cost*", "acwt*", "archives.*", "*.slf*", "*.lat*", "*.nbest*", "*.score*")
 _SAME_TIME = 0.05  # seconds
 _NUMBER = re.compile(r'(?:^-|[\s,;=|"(][-+−]?)\.?\d')
 
@@ -31,7 +32,7 @@ class Hypotheses:
 
     source: Path | str
     symbols: list[str] | None = None  # words.txt, for lattices
-    acoustic_scale: float | None = None  # if given, a directory's lattices are read in place of its best.txt
+    acoustic_scale: float | None = None  # if given, a directory's lattices or lists are read in place of its best.txt
 
     def as_corpus(self, data: Path | None = None, utt2conv: Path | None = None, utt2spk: Path | None = None) -> Corpus:
         """Who spoke when comes from `data`, else from the hypotheses' own file, else from their ids."""
@@ -71,8 +72,8 @@ class Hypotheses:
         """The corpus file or data directory that holds them, or None for a decode."""
         path = Path(self.source)
         if (path / "best.txt").is_file():
-            has_lattices = any(path.glob("lat.*.gz"))
-            return None if self.acoustic_scale and has_lattices else path / "best.txt"
+            is_read_anew = self.acoustic_scale and any(any(path.glob(names)) for names in _WITH_ACOUSTIC_COSTS)
+            return None if is_read_anew else path / "best.txt"
         if path.is_dir():
             has_costs = any(any(path.glob(costs)) for costs in ("*_cost*", "acwt*", "lmwt.*"))
             return path if (path / "text").exists() and not has_costs else None

@@ -157,3 +157,9 @@ def test_ids_with_spaces_match_across_tables_lists_and_maps(write):
     assert scored("data.csv", "lists.csv") == (1, 2)
     speakers = write("speakers", "call 1 a\tann\ncall 1 b\tbo\n")
     assert read_corpus("data.csv", utt2spk=speakers).speaker.tolist() == ["ann", "bo"]
+
+
+def test_an_acoustic_scale_outranks_the_best_paths_of_lists_too(write):
+    costs = {"lm_cost": "u1-1 1\nu1-2 2\nu2-1 0\n", "ac_cost": "u1-1 5\nu1-2 0\nu2-1 0\n"}
+    write("lists", {"text": "u1-1 a b\nu1-2 c b\nu2-1 c\n", "best.txt": "u1 a b\nu2 c\n"} | costs)
+    assert scored("ref.tsv", "lists") == (0, 3) and scored("ref.tsv", "lists", "--acoustic-scale", 1) == (1, 3)
