@@ -77,7 +77,7 @@ def train(
 @click.argument("tagger", type=TAGGER)
 @click.argument("corpus")
 @click.option("--out", type=click.Path(dir_okay=False, path_type=Path), help="A file in place of standard output.")
-@click.option("--json", "as_json", is_flag=True, help="JSON lines with frames, as for an --out that ends in .jsonl.")
+@click.option("--json", "as_json", is_flag=True, help="JSON lines with frames, as for an --out in .json or .jsonl.")
 @click.option(
     "--segments",
     type=click.Choice(["split", "keep", "join"]),
@@ -110,7 +110,7 @@ def tag(
     loaded, heard = load_tagger(tagger), read_spoken(corpus, **reading)
     heard, categories = without_factors(heard) if factors else (heard, None)
     tagged = tag_corpus(loaded, heard, segments, categories)
-    if as_json or form_suffix(out) == ".jsonl":
+    if as_json or form_suffix(out) in (".json", ".jsonl"):
         lines = act_lines(tagged, loaded.labels, frames(loaded, tagged.corpus.transcripts, categories))
         with TAGGED.create(out) as file:
             file.writelines(map(to_bytes, lines))

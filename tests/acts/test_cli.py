@@ -56,6 +56,8 @@ def test_tag_writes_tables_and_frames(saved, tmp_path):
     assert read_corpus(tmp_path / "acts.tsv.gz").act.tolist() == ["rej", "state", ""]
     run("tag", saved / "elman", tmp_path / "best.txt", "--out", tmp_path / "acts.jsonl")
     assert (lines := (tmp_path / "acts.jsonl").read_text()) == run("tag", saved / "elman", tmp_path, "--json")
+    run("tag", saved / "elman", tmp_path, "--out", tmp_path / "acts.json")
+    assert (tmp_path / "acts.json").read_text() == lines
     first, _, empty = map(json.loads, lines.splitlines())
     assert (first["utterance"], first["frame"]["time-at"], first["frame"]["dialog act"]) == ("u1-1", ["Monday"], "rej")
     assert (empty["utterance"], empty["act"]) == ("u2", None)
