@@ -63,12 +63,15 @@ def rescore(
             return
         old_lm = reading.lm_reader(old_path)
         passes = Passes(loaded, corpus, decode, work.old_lm(old_lm) if work else old_lm, options)
-        if not (work and step) or step == "all":
-            summarise(work.run(passes, jobs) if work else run_here(passes, out, jobs), corpus)
-            return
-        if parts := work.to_do(step, job, num_jobs):
-            (work.count if step == "count" else work.rescore)(passes, parts)
-        log.info("step %s of job %d is done%s", step, job, "" if parts else " already")  # the Kaldi script reads this
+        if not work:
+            summarise(run_here(passes, out, jobs), corpus)
+        elif step == "count" or step == "rescore":
+            if parts := work.to_do(step, job, num_jobs):
+                (work.count if step == "count" else work.rescore)(passes, parts)
+            # The Kaldi script looks for this line.
+            log.info("step %s of job %d is done%s", step, job, "" if parts else " already")
+        else:
+            summarise(work.run(passes, jobs), corpus)
 
 
 def summarise(outcome: "Outcome", corpus: "Corpus") -> None:

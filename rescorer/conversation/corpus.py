@@ -46,6 +46,13 @@ class Names:
     def tolist(self) -> list[str]:
         return np.array(self.names, object)[self.ids].tolist()
 
+    def groups(self) -> dict[str, list[int]]:
+        """The rows that have each name, in order of first appearance."""
+        rows = defaultdict(list)
+        for row, name in enumerate(self.tolist()):
+            rows[name].append(row)
+        return rows
+
     def renamed(self, names: Sequence[str]) -> "Names":
         """With a new name for each old one. Rows whose new names are equal get one id."""
         return Names.of(names).take(self.ids)
@@ -105,8 +112,8 @@ def key_lines(keys: Sequence[str]) -> str:
 
 def take_keys(keys: Sequence[str], rows: np.ndarray) -> Sequence[str]:
     def pick() -> list[str]:
-        is_most = isinstance(keys, LazyKeys) and 4 * len(rows) > len(keys)
-        return list(map((list(keys) if is_most else keys).__getitem__, rows.tolist()))
+        are_many = isinstance(keys, LazyKeys) and 4 * len(rows) > len(keys)  # then spelling out all is quicker
+        return list(map((list(keys) if are_many else keys).__getitem__, rows.tolist()))
 
     return LazyKeys(len(rows), pick) if isinstance(keys, LazyKeys) else pick()
 

@@ -38,6 +38,12 @@ class Listing:
     sorted_by_id: bool = False  # the format asks for sorted ids, so the file's order may say nothing about time
     notes: tuple[str, ...] = ()
 
+    @classmethod
+    def of_ids(cls, keys: Sequence[str], text: Text | None = None) -> "Listing":
+        """Of a file in Kaldi's manner, which states no times."""
+        unknown = np.full(len(keys), np.nan)
+        return cls(unknown, unknown, keys, text=text, sorted_by_id=True)
+
     def ids(self) -> Sequence[str]:
         """`keys`, or made-up ones."""
         if self.keys is not None:

@@ -30,7 +30,7 @@ def is_arpa(data: bytes) -> bool:
 
 
 def parse_arpa(data: bytes, path: Path, unk: str | None = None) -> BackoffLM:
-    """Fresh memory costs as much as the parsing, so each step is a function whose arrays the next one can reuse."""
+    """Each step frees its arrays before the next begins: touching new memory takes as long as the parsing does."""
     numbers, rest, sizes = _ngram_lines(data, path)
     places = numbers.starts
 

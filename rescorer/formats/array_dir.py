@@ -13,7 +13,6 @@ from isal import isal_zlib
 
 from rescorer.errors import InputError
 from rescorer.formats.outputs import SAVED_KINDS, replacing
-from rescorer.formats.outputs import check_replaceable as check_replaceable
 
 CHECKED_ON_OPENING = 64 << 20  # bytes of arrays, the smallest first; `check_array_dir` reads the rest
 

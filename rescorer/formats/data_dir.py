@@ -26,9 +26,8 @@ LAYOUTS = {
 
 def read_kaldi_text(path: Path, data: bytes) -> Listing:
     keys, words = cut_keyed(path, data, LAYOUTS["text"])
-    nowhen = np.full(len(keys), np.nan)
     ids = keys.keys("begin each line with an id of its own, or give a table a header: conversation, speaker, text")
-    return Listing(nowhen, nowhen, ids, text=words.text(), sorted_by_id=True)
+    return Listing.of_ids(ids, words.text())
 
 
 def read_data_dir(path: Path, text: bool, known_keys: Sequence[str] = ()) -> Listing:
@@ -38,7 +37,7 @@ def read_data_dir(path: Path, text: bool, known_keys: Sequence[str] = ()) -> Lis
     wanted = [name for name in LAYOUTS if (text or name != "text") and (path / name).exists()]
     files = {name: read_keyed(path / name, LAYOUTS[name]) for name in wanted}
     listed = [files[name][0] for name in ("segments", "utt2spk") if name in files]
-    column = None  # the one that has just these keys, in this order
+    column = None  # the column that the keys come from, if they are just its cells
     if text:
         keys = (column := files["text"][0]).keys()
         if listed and len(listed[0]) > len(keys):
@@ -65,8 +64,7 @@ def read_data_dir(path: Path, text: bool, known_keys: Sequence[str] = ()) -> Lis
             log.warning("%s lacks %s", path / name, examples(take_keys(keys, np.flatnonzero(rows < 0))))
         return rows
 
-    nowhen = np.full(len(keys), np.nan)
-    listing = Listing(nowhen, nowhen, keys, text=files["text"][1].text() if text else None, sorted_by_id=True)
+    listing = Listing.of_ids(keys, files["text"][1].text() if text else None)
     if "segments" in files:
         _, recordings, starts, ends = files["segments"]
         start, end = starts.seconds(), ends.seconds()

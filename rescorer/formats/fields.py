@@ -26,7 +26,7 @@ _LARGE, _LITTLE, _BLOCK = 4 << 20, 1 << 20, 1 << 18  # bytes
 _LF, _CR = 10, 13
 _NO_LIMIT = 1 << 62
 
-_bytes_cut = 0  # so far, since many small files add up
+_bytes_cut = 0  # by this process so far: many small files together make the kernels worth loading
 
 
 @dataclass(frozen=True)
@@ -200,7 +200,7 @@ def places_of(data: bytes, byte: int) -> np.ndarray:
 
 
 def _is_worth_compiling(data: bytes) -> bool:
-    """Python and numpy cut a little text sooner than numba loads, let alone compiles. `wer` can then do without it."""
+    """Whether to use the kernels. For a small file, plain Python is done before numba has loaded them."""
     global _bytes_cut
     _bytes_cut += len(data)
     return len(data) >= _LARGE or (_bytes_cut >= _LITTLE and "numba" in sys.modules)

@@ -1,7 +1,7 @@
 """The files of NIST's scoring toolkit: STM segments, CTM words, trn lines and RTTM turns."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -105,17 +105,9 @@ def read_trn(path: Path, data: bytes, marks: bool) -> Listing:
             raise InputError(f"{lines.place(row)}: no utterance id; end each line with one, like (spk1-0001)")
         keys.append(match[2])
         words.append([word for word in split_words(match[1]) if word not in ("<s>", "</s>")])
-    nowhen = np.full(len(keys), np.nan)
     # sclite's convention: the speaker is the id up to its first hyphen or underscore.
     speakers = Names.of([re.split("[-_]", key)[0] for key in keys])
-    return Listing(
-        nowhen,
-        nowhen,
-        Column.of(keys, lines.place).keys(),
-        utt2spk=speakers,
-        text=_transcripts(words, marks),
-        sorted_by_id=True,
-    )
+    return replace(Listing.of_ids(Column.of(keys, lines.place).keys(), _transcripts(words, marks)), utt2spk=speakers)
 
 
 def read_rttm(path: Path | str) -> SpeakerTurns:

@@ -4,6 +4,7 @@ import logging
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -18,6 +19,9 @@ from rescorer.formats.files import open_bytes
 from rescorer.formats.json_files import read_json_records
 from rescorer.formats.nist import read_ctm
 from rescorer.metrics.pairing import Paired, pair_by_id, pair_by_recording, pair_by_speaker, pair_by_time
+
+if TYPE_CHECKING:
+    from rescorer.formats.decodes import Decode
 
 log = logging.getLogger(__name__)
 
@@ -99,12 +103,18 @@ class Hypotheses:
             if known:
                 decode.take_ids_from(known)
             keys, text = best_hypotheses(decode, self.acoustic_scale)
-        if _format_of_file(path := Path(self.source)) == "json":
-            listing = read_listing(path, read_plain(path), text=False)
-            if listing.keys == keys:
-                return replace(listing, text=text)
-        nowhen = np.full(len(keys), np.nan)
-        return Listing(nowhen, nowhen, keys, text=text, sorted_by_id=True)
+            return replace(listing_of(decode, keys), text=text)
+
+
+def listing_of(decode: "Decode", keys: list[str]) -> Listing:
+    """Who spoke when, as far as a decode with these ids says so itself. Only JSON lists have fields for that."""
+    from rescorer.formats.decodes.json_lists import JsonLists
+
+    if isinstance(decode, JsonLists):
+        listing = read_listing(decode.path, read_plain(decode.path), text=False)
+        if listing.keys == keys:
+            return listing
+    return Listing.of_ids(keys)
 
 
 def _head(path: Path) -> bytes:
@@ -112,13 +122,13 @@ def _head(path: Path) -> bytes:
         return file.read(HEAD + 1)
 
 
-def _format_of_file(path: Path) -> str | None:
+def format_of_file(path: Path) -> str | None:
     return format_of(path, _head(path)) if path.is_file() else None
 
 
 def _is_decode(path: Path) -> bool:
     """The readers of decodes are slow to import, so they are asked only about what may be one."""
-    form = _format_of_file(path)
+    form = format_of_file(path)
     if form is None or ".ctm" in path.suffixes or ".stm" in path.suffixes:
         return False
     if form == "json":

@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -99,8 +99,8 @@ def pair_by_time(references: Corpus, words: TimedWords) -> Paired:
 def pair_by_recording(references: Corpus, recording: Names, keys: Sequence[str], hypotheses: Text) -> Paired:
     """For one hypothesis for each recording, which is aligned with all its references."""
     given = {key: [row] for row, key in enumerate(keys)}
-    nowhen = np.full((len(keys), 2), np.inf)
-    return _pair_groups(references, _rows_by(recording.tolist()), hypotheses, given, nowhen, "ids")
+    spans = np.full((len(keys), 2), np.inf)  # unlike any reference's, so that the words are always aligned
+    return _pair_groups(references, recording.groups(), hypotheses, given, spans, "ids")
 
 
 def pair_by_speaker(references: Corpus, hypotheses: Corpus) -> Paired:
@@ -109,7 +109,7 @@ def pair_by_speaker(references: Corpus, hypotheses: Corpus) -> Paired:
     Where either side names no speakers, each conversation's words are.
     """
     sides = references, hypotheses
-    wanted, given = (_rows_by(side.conversation.tolist()) for side in sides)
+    wanted, given = (side.conversation.groups() for side in sides)
     if all(side.speaker.tolist() != side.conversation.tolist() for side in sides):
         _look_up(list(given), list(wanted), "conversations")
         wanted, given = map(_speakers, sides)
@@ -172,14 +172,8 @@ def _folded(word: str) -> str:
 
 
 def _speakers(corpus: Corpus) -> Groups:
-    return _rows_by(map(" ".join, zip(corpus.conversation.tolist(), corpus.speaker.tolist(), strict=True)))
-
-
-def _rows_by(names: Iterable[str]) -> Groups:
-    rows = defaultdict(list)
-    for row, name in enumerate(names):
-        rows[name].append(row)
-    return rows
+    pairs = zip(corpus.conversation.tolist(), corpus.speaker.tolist(), strict=True)
+    return Names.of(list(map(" ".join, pairs))).groups()
 
 
 def _side(channel: str) -> str:

@@ -77,9 +77,9 @@ def error_counts(
     rules = rules or ScoringRules()
     references, hypotheses = rules.apply(references), rules.apply(hypotheses)
     marks = marked_words(references) | marked_words(hypotheses)
-    truths = _rows(references)
+    truths = list(references)
     counts = []
-    for row, heard in zip(range(len(truths)) if rows is None else rows.tolist(), _rows(hypotheses), strict=True):
+    for row, heard in zip(range(len(truths)) if rows is None else rows.tolist(), hypotheses, strict=True):
         said, excused = truths[row], 0
         if marks and not (marks.isdisjoint(said) and marks.isdisjoint(heard)):
             said, heard, excused = _closest_reading(said, heard, rules.characters)
@@ -96,9 +96,7 @@ def error_counts(
 
 def breakdown(counts: np.ndarray, groups: Names) -> dict[str, ErrorCounts]:
     """The total of `error_counts` for each name, such as each speaker."""
-    order = np.argsort(groups.ids, kind="stable")
-    parts = np.split(order, np.flatnonzero(np.diff(groups.ids[order])) + 1)
-    return {groups[rows[0]]: ErrorCounts.of(counts[rows]) for rows in parts if len(rows)}
+    return {name: ErrorCounts.of(counts[rows]) for name, rows in groups.groups().items()}
 
 
 def align(reference: Sequence[str], hypothesis: Sequence[str], characters: bool = False) -> list[tuple[str, str]]:
@@ -110,11 +108,6 @@ def align(reference: Sequence[str], hypothesis: Sequence[str], characters: bool 
 def align_plain(reference: Sequence[str], hypothesis: Sequence[str]) -> list[tuple[str, str]]:
     _check_size(reference, hypothesis, MAX_ALIGNED_CELLS)
     return kaldialign.align(reference, hypothesis, "")
-
-
-def _rows(text: Text) -> list[list[str]]:
-    words, offsets = Names(text.words, text.ids).tolist(), text.offsets.tolist()
-    return list(map(words.__getitem__, map(slice, offsets, offsets[1:])))
 
 
 def _check_size(said: Sequence[object], heard: Sequence[str], most: int) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from rescorer.metrics.wer import _closest_reading, align_plain
+from rescorer.metrics.wer import align, align_plain
 
 
 class AlignedWord(NamedTuple):
@@ -20,7 +20,7 @@ class AlignedWord(NamedTuple):
 
 def diff(reference: Sequence[str], before: Sequence[str], after: Sequence[str], characters: bool) -> list[AlignedWord]:
     """Each hypothesis is aligned with the reference as it is for counting errors, and the alignments are merged."""
-    first, second = (align_plain(*_closest_reading(reference, heard, characters)[:2]) for heard in (before, after))
+    first, second = (align(reference, heard, characters) for heard in (before, after))
     readings = align_plain(*([said for said, _ in pairs if said] for pairs in (first, second)))
     first, second = first[::-1], second[::-1]  # as stacks
 

@@ -1,7 +1,6 @@
 """What a report shows. Its figures are those of `rescorer wer`, `ppl` and `influence`."""
 
 import logging
-from collections import defaultdict
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -91,7 +90,7 @@ def _unscored(model: Model, corpus: Corpus, decisions: list[Decision], rules: Sc
         return Change(decisions[row], *_who_and_when(corpus, row), columns)
 
     def table(names: Names) -> dict[str, Figures]:
-        groups = sorted(_rows_by_name(names).items())
+        groups = sorted(names.groups().items())
         return {name: Figures(len(rows), int(is_changed[rows].sum())) for name, rows in groups}
 
     changes = list(map(change, np.flatnonzero(is_changed).tolist()))
@@ -119,7 +118,7 @@ def _scored(
         return Figures(len(rows), int(is_changed[rows].sum()), *errors, likely.summary(spoken_rows))
 
     def table(names: Names, spoken_names: Names) -> dict[str, Figures]:
-        groups, spoken_groups = _rows_by_name(names.take(scored)), _rows_by_name(spoken_names)
+        groups, spoken_groups = names.take(scored).groups(), spoken_names.groups()
         return {name: figures(scored[groups[name]], np.array(spoken_groups[name], int)) for name in sorted(groups)}
 
     def change(row: int, counts: bool, reference: list[str], first: list[str], second: list[str]) -> Change:
@@ -147,13 +146,6 @@ def _who_and_when(corpus: Corpus, row: int) -> tuple[str, str, float | None]:
 
 def _influences(model: Model, corpus: Corpus) -> list[Influence]:
     return [found for found in influence(model, corpus) if len(found.speakers) > 1]
-
-
-def _rows_by_name(names: Names) -> dict[str, list[int]]:
-    rows = defaultdict(list)
-    for row, name in enumerate(names.tolist()):
-        rows[name].append(row)
-    return rows
 
 
 def _warnings(missing: list[str], unknown: list[str]) -> list[str]:

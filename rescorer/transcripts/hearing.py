@@ -10,7 +10,6 @@ import numpy as np
 
 from rescorer.conversation.corpus import Corpus
 from rescorer.conversation.segments import Word
-from rescorer.errors import InputError
 from rescorer.formats.best_hypotheses import sentence
 from rescorer.formats.columns import read_plain
 from rescorer.formats.corpora import format_of, read_listing
@@ -37,8 +36,6 @@ def rescored(passes: Passes, frame_shift: float) -> dict[str, Heard]:
     for part in progress(parts, "rescoring"):
         for batch, result in passes.results(part, states):
             for key, best in zip(batch.keys, _best(passes, batch, result, frame_shift), strict=True):
-                if key in heard:
-                    raise InputError(f"{decode.name}: two jobs both hold {key}; decode it afresh")
                 words = with_times_of(best.words, next(listed, []))
                 heard[key] = replace(best, words=words, on_recording_clock=isinstance(decode, JsonLists))
     return heard

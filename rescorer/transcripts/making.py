@@ -18,18 +18,15 @@ from rescorer.conversation.diarisation import assign_speakers
 from rescorer.conversation.segments import Segment
 from rescorer.conversation.who_and_when import Listing, arrange
 from rescorer.errors import InputError, examples
-from rescorer.formats.columns import read_plain
-from rescorer.formats.corpora import HEAD, format_of, read_corpus, read_listing, read_user_map
+from rescorer.formats.corpora import read_corpus, read_user_map
 from rescorer.formats.decodes import Decode, open_decode
 from rescorer.formats.decodes.base import BEST
-from rescorer.formats.decodes.json_lists import JsonLists
-from rescorer.formats.files import open_bytes
 from rescorer.formats.model_dir import load_model
 from rescorer.formats.nist import read_rttm
 from rescorer.formats.outputs import RESCORED_FILE, form_suffix
 from rescorer.formats.tagger_dir import load_tagger
 from rescorer.formats.transcript_files import TranscriptFiles
-from rescorer.formats.transcripts import Hypotheses
+from rescorer.formats.transcripts import Hypotheses, format_of_file, listing_of
 from rescorer.formats.word_times import frame_shift_of
 from rescorer.model.model import Model
 from rescorer.model.weights import BASE_LM, CONVERSATION
@@ -106,10 +103,8 @@ def is_written(source: Path | str) -> bool:
     path = Path(source)
     if path.is_file() and (guess_type(path)[0] or "").startswith(("audio/", "video/")):
         raise InputError(f"{path}: is a recording; give a recogniser's output, or run recipes/whisper/run.py on it")
-    if path.is_file() and path.name not in ("text", BEST):
-        with open_bytes(path) as file:
-            if format_of(path, file.read(HEAD + 1)) == "text":  # anything passes for Kaldi's text, a broken decode too
-                return False
+    if path.name not in ("text", BEST) and format_of_file(path) == "text":
+        return False  # anything passes for Kaldi's text, a broken decode too
     return (path.is_file() or path.is_dir()) and Hypotheses(source).corpus_path() is not None
 
 
@@ -117,12 +112,7 @@ def _own_listing(decode: Decode) -> Listing:
     keys = [key for part in range(1, decode.parts + 1) for batch in decode.batches(part) for key in batch.keys]
     if not keys:
         raise InputError(f"{decode.name}: holds no hypotheses; check that the decode finished")
-    if isinstance(decode, JsonLists):
-        listing = read_listing(decode.path, read_plain(decode.path), text=False)
-        if listing.keys == keys:
-            return listing
-    nowhen = np.full(len(keys), np.nan)
-    return Listing(nowhen, nowhen, keys, sorted_by_id=True)
+    return listing_of(decode, keys)
 
 
 def _originals(corpus: Corpus) -> np.ndarray:

@@ -83,7 +83,7 @@ class Batch:
     extra: np.ndarray | None  # float64 [arcs, len(extra_names)]: further costs, on END arcs
 
     def size(self) -> float:
-        """Its bytes in memory, for a format whose batches are worth keeping for the second pass."""
+        """Its bytes in memory. Infinite for a format whose batches are never kept for the second pass."""
         return np.inf
 
 
@@ -91,6 +91,7 @@ Write = Callable[[Batch, Rescored], None]
 
 
 def _emptying(batches: list[Batch]) -> Iterator[Batch]:
+    """Takes each batch out of the list, so that its memory is freed once it has been used."""
     while batches:
         yield batches.pop(0)
 

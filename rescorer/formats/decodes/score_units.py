@@ -4,7 +4,6 @@ The costs are in nats, and never fall along a ranked list, so the cheapest hypot
 """
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -45,14 +44,6 @@ class Totals:
             sizes = np.array([1 + len(_OWN_TOKEN.findall(word)) for word in text.words], int)
             tokens = np.diff(np.append(0, sizes[text.ids].cumsum())[text.offsets])
         return cls(scores, np.maximum(tokens, 1), first, stated_unit)
-
-    @classmethod
-    def of_list(
-        cls, texts: Sequence[str], scores: Sequence[float] | None = None, tokens: Sequence[int] | None = None
-    ) -> "Totals":
-        values = np.full(len(texts), np.nan) if scores is None else np.array(scores, float)
-        text, first = Text.from_rows(map(str.split, texts)), np.array([0, len(texts)])
-        return cls.of(values, text, first, None if tokens is None else np.array(tokens, int))
 
     @cached_property
     def owner(self) -> np.ndarray:
@@ -260,8 +251,7 @@ class UnitFinder:
     def is_settled(self) -> bool:
         return self.pairs >= _ENOUGH_PAIRS
 
-    def add(self, totals: Totals) -> Unit:
-        """Take these lists into account, and give the unit of all so far."""
+    def add(self, totals: Totals) -> None:
         scores = totals.scores
         if self._given == "auto":
             self._given = totals.stated_unit
@@ -272,14 +262,6 @@ class UnitFinder:
         self._as_logs.add(totals, scores)
         if self._within_0_and_1:
             self._as_probabilities.add(totals, _log_of(scores))
-        return self.unit
-
-    def costs(
-        self, texts: Sequence[str], scores: Sequence[float] | None = None, tokens: Sequence[int] | None = None
-    ) -> np.ndarray:
-        """Add one list, and give its first-pass costs."""
-        totals = Totals.of_list(texts, scores, tokens)
-        return self.add(totals).costs(totals)
 
     @property
     def unit(self) -> Unit:

@@ -8,6 +8,7 @@ import pytest
 from rescorer.errors import InputError
 from rescorer.formats.decodes import open_decode
 from rescorer.formats.decodes.score_units import Totals, Unit, UnitFinder
+from rescorer.text import Text
 from tests.formats.decodes.helpers import json_lines, put, ranked, read, rescore, with_graph
 
 # From a list's summed scores and token counts.
@@ -36,6 +37,16 @@ def saved(tmp_path, lists, form, **more):
     return json_lines(tmp_path / "in.jsonl", *records)
 
 
+def one_list(texts, scores):
+    values = np.full(len(texts), np.nan) if scores is None else np.array(scores, float)
+    return Totals.of(values, Text.from_rows(map(str.split, texts)), np.array([0, len(texts)]))
+
+
+def live_costs(finder, texts, scores):
+    finder.add(totals := one_list(texts, scores))
+    return finder.unit.costs(totals)
+
+
 def unit_of(source, **options):
     with open_decode(source, **options) as decode:
         return decode.score_unit
@@ -50,7 +61,7 @@ def test_every_unit_gives_the_same_costs_and_comes_back(tmp_path, unit, form):
     for (texts, sums, tokens), paths in zip(lists, read(source).values(), strict=True):
         expected = -sums / tokens * tokens[:5].mean()
         assert sorted(cost for _, cost, _ in paths) == pytest.approx(expected, abs=1e-3)
-        assert live.costs(texts, form(sums, tokens)) == pytest.approx(expected)
+        assert live_costs(live, texts, form(sums, tokens)) == pytest.approx(expected)
 
     out = rescore(source, tmp_path / "out.jsonl", change=mildly)
     assert unit_of(out) == unit and ranked(out) != ranked(source)
@@ -87,19 +98,19 @@ def mildly(batch, acoustic_scale):
 )
 def test_one_list_is_enough(scores, unit):
     finder = UnitFinder()
-    first, second = finder.costs([" We may need a new kiln now.", " We need a new one, now."], scores)
+    first, second = live_costs(finder, [" We may need a new kiln now.", " We need a new one, now."], scores)
     assert finder.unit.name == unit and first < second < first + 10
 
 
 def test_pocketsphinx_scores_are_roots():
-    costs = UnitFinder().costs(["a b", "a c", "a"], np.exp(-6.5 * np.array([500, 501, 503]) / 1024))
+    costs = live_costs(UnitFinder(), ["a b", "a c", "a"], np.exp(-6.5 * np.array([500, 501, 503]) / 1024))
     assert costs == pytest.approx([500, 501, 503])
 
 
 def test_small_sums_are_told_from_means_by_their_growth():
     finder = UnitFinder()
     for length in range(3, 30):
-        finder.costs(["a " * length] * 4, -0.02 * length - np.arange(4) / 10)
+        live_costs(finder, ["a " * length] * 4, -0.02 * length - np.arange(4) / 10)
     assert finder.unit == Unit("sums")
 
 
@@ -114,7 +125,7 @@ def test_shuffled_lists_are_ranked_by_their_scores(tmp_path, caplog):
 
 def test_a_loop_neither_leads_nor_stretches_its_list():
     texts, scores = ["a b c d", "a b c e", "a b c f", "a b " * 50], [-2, -3, -4, -17]
-    costs = Unit(ranked_per_token=True).costs(Totals.of_list(texts, scores))
+    costs = Unit(ranked_per_token=True).costs(one_list(texts, scores))
     assert costs == pytest.approx([2.5, 3.75, 5, 5], abs=1e-4) and costs[3] > costs[2]
 
 
@@ -139,7 +150,7 @@ def test_real_lists_need_no_token_counts(shared, unit, form):
         for _, line in zip(range(200), file, strict=False):
             texts, sums, tokens = zip(*(one.values() for one in json.loads(line)["nbest"]), strict=True)
             sums, tokens = np.array(sums), np.maximum(tokens, 1)
-            costs, exact = finder.costs(texts, form(sums, tokens)), -sums / tokens * tokens[:5].mean()
+            costs, exact = live_costs(finder, texts, form(sums, tokens)), -sums / tokens * tokens[:5].mean()
             assert finder.unit.name == unit and (np.diff(costs) > 0).all()
             errors += list(abs(costs - costs[0] - exact + exact[0]))
     assert np.percentile(errors, 90) < 0.4  # nats; less than the usual gap between the best two
