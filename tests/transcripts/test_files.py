@@ -220,3 +220,11 @@ def test_our_seglst_converts_to_what_the_decode_gives(english, lists, tmp_path):
 def test_what_is_no_recognisers_output_is_refused(name, content, message, tmp_path):
     with pytest.raises(InputError, match=message):
         transcript(put(tmp_path / name, content), tmp_path / "out.txt")
+
+
+def test_no_record_without_a_list_vanishes(english, lists):
+    source = lists(*MEETING[:2], ("bo", 4, 5, [], {"nbest": None}))
+    assert [(each.key, bool(each.words)) for each in transcript(source, None, english)][1:] == [("u1", 1), ("u2", 0)]
+    source.write_text(source.read_text().replace('"nbest": null', '"text": "Go on."'))
+    with pytest.raises(InputError, match="no n-best list for u2"):
+        transcript(source, None, english)

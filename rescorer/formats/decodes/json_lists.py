@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from rescorer.errors import InputError
+from rescorer.errors import InputError, examples
 from rescorer.formats.decodes.json_shapes import Found, Search, is_hypothesis
 from rescorer.formats.decodes.lists import ListDecode, Lists, NewCosts
 from rescorer.formats.decodes.offers import Offer
@@ -37,6 +37,11 @@ class Document:
     def __init__(self, name: str, value: Any, unrelated: set[tuple[str, str]]) -> None:
         search = Search(name)
         search.visit([value] if is_hypothesis(value) else value, [])
+        if search.listless:  # the text may be its only hypothesis, or its reference
+            raise InputError(
+                f"{name}: there is a text but no n-best list for {examples(search.listless)}; "
+                "give each record a list, even of one hypothesis or none"
+            )
         self.value, self.keys = value, [found.key for found in search.found]
         self._found, self._wholes, self._unrelated = search.found, search.wholes, unrelated
         first = next((found.hypotheses[0] for found in search.found if found.hypotheses), {"text": ""})

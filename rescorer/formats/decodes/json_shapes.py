@@ -38,6 +38,7 @@ class Search:
     name: str
     found: list[Found] = field(default_factory=list)
     wholes: list[tuple[Record, slice]] = field(default_factory=list)  # records with a text, and the lists within
+    listless: list[str] = field(default_factory=list)  # ids of records with a text, among others that have lists
 
     def visit(self, value: Any, path: list[str]) -> None:
         """`path` is what the utterance is called if it has no id: the keys and positions that lead to it."""
@@ -61,6 +62,7 @@ class Search:
 
     def _visit_items(self, items: list[Any], path: list[str]) -> None:
         loose: dict[str, list[int]] = {}  # hypotheses that stand alone, and name their utterance
+        has_lists = any(isinstance(item, dict) and _list_field(item) for item in items)
         for place, item in enumerate(items):
             if is_hypothesis(item):
                 if not (key := id_of(item)):
@@ -68,10 +70,21 @@ class Search:
                 loose.setdefault(key, []).append(place)
             elif _is_list(item) and not (isinstance(item[0], dict) and id_of(item[0])):
                 self._add([*path, str(place + 1)], {"": item}, "")
+            elif has_lists and isinstance(item, dict) and not _list_field(item) and (key := id_of(item)):
+                self._visit_listless(key, item)
             else:
                 self.visit(item, [*path, str(place + 1)])
         for key, places in loose.items():
             self.found.append(Found(key, [items[place] for place in places], _put_at(items, places)))
+
+    def _visit_listless(self, key: str, record: Record) -> None:
+        """An utterance whose neighbours have lists. A list that is null is an empty one."""
+        if (name := field_of(record, _LISTS)) and record[name] is None:
+            self.found.append(Found(key, [], lambda ranked: None, record, (name,)))
+        elif field_of(record, TEXT):
+            self.listless.append(key)
+        else:
+            self.visit(record, [key])
 
     def _add(self, path: list[str], record: Record, name: str) -> None:
         key, items = utterance_id("-".join(path)) or "1", record[name]
