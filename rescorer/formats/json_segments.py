@@ -83,7 +83,7 @@ def read_json_segments(path: Path, data: bytes, text: bool, recognised: bool = F
         ids = segments_of(list(map(id_of, entries)), entries)[0]
     else:
         ids = list(map(own_id, records))
-    keys = Column.of([_cell(key) or "" for key in ids], table.place) if any(ids) else None
+    keys = Column.of([_cell(key) or "" for key in ids], table.place) if all(ids) else None
     if records and not (conversation or recording or keys or is_whispers) or "supervisions" in first:
         raise InputError(
             f"{path}: its objects have the keys {examples(first, 6)}; give SegLST (session_id, speaker, words), "

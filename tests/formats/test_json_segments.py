@@ -75,3 +75,9 @@ def test_lists_say_who_spoke_when_but_not_what_was_said(put):
 def test_a_manifests_times_may_be_text(put):
     entries = ({"audio_filepath": "c.wav", "offset": offset, "duration": "1", "text": "a"} for offset in ("0", "2.5"))
     assert read_corpus(put(*entries)).keys == ["c-0000000-0000100", "c-0000250-0000350"]
+
+
+def test_segments_are_numbered_if_one_has_no_id(tmp_path):
+    segments = [{"session_id": "s", "segment_id": "a", "words": "hi"}, {"session_id": "s", "words": "ho"}]
+    (tmp_path / "s.json").write_text(json.dumps(segments))
+    assert list(read_corpus(tmp_path / "s.json").keys) == ["s-000001", "s-000002"]
