@@ -28,6 +28,7 @@ log = logging.getLogger(__name__)
 _WITH_ACOUSTIC_COSTS = ("lat.*.gz", "ac_cost*", "acwt*", "archives.*", "*.slf*", "*.lat*", "*.nbest*", "*.score*")
 _SAME_TIME = 0.05  # seconds
 _NUMBER = re.compile(r'(?:^-|[\s,;=|"(][-+−]?)\.?\d')
+_SCORE_CELL = re.compile(r'[\t;,] *"?[-+−]?[\d.][-+\d.eE]*"?[\s;,]*$')
 
 
 @dataclass(frozen=True)
@@ -143,6 +144,8 @@ def _is_decode(path: Path) -> bool:
     from rescorer.formats.decodes.recognise import recognise_format
 
     kind = recognise_format(path)
+    if (form, kind) == ("text", "nemo"):  # that goes by the first line, which may be "u1 it costs 1,000"
+        return sum(bool(_SCORE_CELL.search(line)) for line in lines) > len(lines) / 2
     if form != "table" or kind is None:
         return kind is not None
     try:  # a corpus table may have a column of confidences, but no id twice

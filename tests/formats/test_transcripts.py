@@ -163,3 +163,9 @@ def test_an_acoustic_scale_outranks_the_best_paths_of_lists_too(write):
     costs = {"lm_cost": "u1-1 1\nu1-2 2\nu2-1 0\n", "ac_cost": "u1-1 5\nu1-2 0\nu2-1 0\n"}
     write("lists", {"text": "u1-1 a b\nu1-2 c b\nu2-1 c\n", "best.txt": "u1 a b\nu2 c\n"} | costs)
     assert scored("ref.tsv", "lists") == (0, 3) and scored("ref.tsv", "lists", "--acoustic-scale", 1) == (1, 3)
+
+
+@pytest.mark.parametrize("first", ["u1 it costs 1,000", "u1\t25", "u1 Well, 25"])
+def test_text_that_ends_in_numbers_is_not_taken_for_nemos_beams(write, first):
+    write("hyp", f"{first}\nu2 about 25\n")
+    assert scored("hyp", "hyp")[0] == 0
