@@ -14,10 +14,12 @@ from ami_annotations import OFFICIAL_URL, fetch, read_acts
 from experiments import ACT_KINDS, FOUR_GRAM, Split
 
 from rescorer.cli import run_command
-from rescorer.formats.files import write_text
+from rescorer.formats.outputs import FileOutput
 from rescorer.formats.table import write_table
 
 log = logging.getLogger("rescorer.ami")
+
+RESULTS = FileOutput("result of the AMI recipe")
 
 
 @click.command(context_settings={"show_default": True}, epilog=f"\b\nThe official annotations:\n{OFFICIAL_URL}")
@@ -30,6 +32,8 @@ def main(annotations: str, out: Path, jobs: int) -> None:
     ANNOTATIONS is the path or URL of AMI's manual annotation zip. OUT (exp/ami) gets tables.md, results.json, the
     corpus as acts.tsv.gz, and any download.
     """
+    for name in ("results.json", "tables.md"):
+        RESULTS.check(out / name)
     corpus = read_acts(fetch(annotations, out))
     paper = Split(corpus, folds=3, fold=2)
     counted, held_out, tested = (len(part.conversations()) for part in paper.parts)
@@ -77,8 +81,8 @@ def main(annotations: str, out: Path, jobs: int) -> None:
             ),
         ]
     )
-    write_text(out / "results.json", json.dumps(results))
-    write_text(out / "tables.md", page)
+    RESULTS.write_text(out / "results.json", json.dumps(results))
+    RESULTS.write_text(out / "tables.md", page)
     click.echo(page, nl=False)
 
 

@@ -109,6 +109,12 @@ def test_a_download_is_whole_or_absent_and_made_once(load, server, meetings, tmp
     assert fetch(f"{server}/moved/manual.zip", tmp_path) == tmp_path / "manual.zip"
 
 
+def test_anothers_results_are_not_replaced(meetings, tmp_path):
+    (tmp_path / "results.json").write_text("{}")
+    assert "remove it first" in script("run.py", meetings, tmp_path, ok=False).stderr
+    assert (tmp_path / "results.json").read_text() == "{}"
+
+
 def test_one_command_gives_all_tables(server, tmp_path):
     done = script("run.py", f"{server}/manual.zip", tmp_path, "--jobs=1")
     assert done.stdout == (tmp_path / "tables.md").read_text() and done.stdout.count("## ") == 7
