@@ -23,7 +23,7 @@ from rescorer.terms.base import Placed, Scoring, Term
 from rescorer.terms.tokenising import Reader, TokenisedLattices
 
 BEAM, ARCS_PER_WORD, FEW_PATHS = 5.0, 60, 16  # the default bounds on a lattice's expansion
-LIST_BEAM, KEPT_BEYOND, NEAR = 6.0, 2.0, 3.0
+LIST_BEAM, KEPT_BEYOND, NEAR = 6.0, 2.0, 2.0
 
 
 @dataclass(frozen=True)
