@@ -6,7 +6,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -49,13 +49,13 @@ class Decoded:
             keys, best = best_hypotheses(decode)
         return self.errors(dict(zip(keys, map(" ".join, best), strict=True)))
 
-    def rescore(self, model: Model, context: Context, out: Path) -> dict[str, str]:
+    def rescore(self, model: Model, context: Context, out: Path, **options: Any) -> dict[str, str]:
         with self.open() as decode:
-            return rescorer.rescore(model, self.corpus, decode, out, self.old_lm, context)
+            return rescorer.rescore(model, self.corpus, decode, out, self.old_lm, context, **options)
 
-    def rescored_errors(self, model: Model, context: Context) -> np.ndarray:
+    def rescored_errors(self, model: Model, context: Context, **options: Any) -> np.ndarray:
         with tempfile.TemporaryDirectory() as scratch:
-            return self.errors(self.rescore(model, context, Path(scratch, "out")))
+            return self.errors(self.rescore(model, context, Path(scratch, "out"), **options))
 
     def tuned(self, model: Model, contexts: list[Context], **options: Any) -> Model:
         with self.open() as decode:
@@ -113,6 +113,10 @@ class Bench:
             self.shell(line, whole.source, out)
 
         return replace(whole, corpus=corpus, source=self.made("-".join([name, *map(str, chosen)]), cut))
+
+    def peer(self, peer: str, source: Path, name: str) -> Path:
+        """What one of Kaldi's programs makes of these lattices."""
+        return self.made(name, partial(self.shell, 'bash "$@"', self.folder / "peer.sh", peer, source))
 
     def made(self, name: str, make: Callable[[Path], object]) -> Path:
         """What `make` writes, unless an earlier run left it in the work directory."""

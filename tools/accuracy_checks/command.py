@@ -9,6 +9,7 @@ from accuracy_checks.acts import SETTINGS, act_rows
 from accuracy_checks.bench import Bench, wer
 from accuracy_checks.confidence import confidence_figures
 from accuracy_checks.mismatches import COLUMNS, MISMATCHES, Trial, is_safe, measure
+from accuracy_checks.rivals import PAIRS
 from accuracy_checks.table import ROWS, Table
 from rescorer.metrics.bootstrap import paired_bootstrap
 
@@ -38,6 +39,18 @@ def table(bench: Bench, names: tuple[str, ...]) -> None:
         click.echo(f"| {' | '.join([name, *measured.cells(name), '; '.join(harms)])} |")
     if harmful:
         raise click.ClickException(f"rescoring does harm in: {', '.join(harmful)}")
+
+
+@accuracy.command()
+@click.argument("names", nargs=-1, type=click.Choice(list(PAIRS)))
+@click.pass_obj
+def rivals(bench: Bench, names: tuple[str, ...]) -> None:
+    """Print eval WER of Kaldi's rescorers and then ours, and of ours without and with a pretrained LM."""
+    click.echo("| pair | first | second | 95% interval |")
+    for name in names or PAIRS:
+        test, first, second = PAIRS[name](bench)
+        interval = paired_bootstrap(first, second, test.corpus.conversation.ids).interval
+        click.echo(f"| {name} | {wer(first):.2f} | {wer(second):.2f} | {interval.low:+.2f} to {interval.high:+.2f} |")
 
 
 @accuracy.command()

@@ -70,17 +70,12 @@ class Trial:
         whole, name = self.bench.decoded(split), split
         if peer == "rnnlm":  # too slow to run again for each choice of meetings
             name += "-rnnlm"
-            whole = replace(whole, source=self._peer(peer, whole.source, name))
+            whole = replace(whole, source=self.bench.peer(peer, whole.source, name))
         chosen = np.arange(len(whole.corpus.conversations()))[which][meetings]
         some = self.bench.some_meetings(whole, name, chosen)
         if peer == "nbest":
-            return replace(some, source=self._peer(peer, some.source, f"{some.source.name}-nbest"))
+            return replace(some, source=self.bench.peer(peer, some.source, f"{some.source.name}-nbest"))
         return some
-
-    def _peer(self, peer: str, source: Path, name: str) -> Path:
-        return self.bench.made(
-            name, partial(self.bench.shell, 'bash "$@"', self.bench.folder / "peer.sh", peer, source)
-        )
 
     def changed(self, change: Callable[[Corpus], Corpus]) -> list[Decoded]:
         return [replace(each, corpus=change(each.corpus)) for each in self.decodes()]

@@ -53,7 +53,15 @@ def ami_trained(bench: Bench) -> Model:
 
 
 def ami_tuned(bench: Bench) -> Model:
-    return bench.decoded("dev").tuned(ami_trained(bench), CONTEXTS)
+    return bench.model("ami-tuned", lambda: bench.decoded("dev").tuned(ami_trained(bench), CONTEXTS))
+
+
+def ami_adapted(bench: Bench) -> Model:
+    def make() -> Model:
+        adapted = rescorer.train(bench.corpus("train"), bench.corpus("dev"), start=english(bench))
+        return bench.decoded("dev").tuned(adapted, CONTEXTS)
+
+    return bench.model("ami-adapted", make)
 
 
 def spanish_trained(bench: Bench) -> Model:
@@ -78,16 +86,16 @@ def _spanish(model: Callable[[Bench], Model], bench: Bench) -> Errors:
     return _best_paths(model(bench), bench.spanish("eval"))
 
 
-def _ami(make: Callable[[Bench], Model], bench: Bench) -> Errors:
+def ami_errors(bench: Bench, model: Model, context: Context) -> np.ndarray:
     """Scored as a Kaldi recipe would."""
-    model, dev, test = make(bench), bench.decoded("dev"), bench.decoded("eval")
+    with tempfile.TemporaryDirectory() as scratch:
+        for split in ("dev", "eval"):
+            bench.decoded(split).rescore(model, context, Path(scratch, split))
+        return bench.recipe_errors(Path(scratch, "dev"), Path(scratch, "eval"))
 
-    def rescored(context: Context) -> np.ndarray:
-        with tempfile.TemporaryDirectory() as scratch:
-            dev.rescore(model, context, Path(scratch, "dev"))
-            test.rescore(model, context, Path(scratch, "eval"))
-            return bench.recipe_errors(Path(scratch, "dev"), Path(scratch, "eval"))
 
+def _ami(make: Callable[[Bench], Model], bench: Bench) -> Errors:
+    rescored, dev, test = partial(ami_errors, bench, make(bench)), bench.decoded("dev"), bench.decoded("eval")
     own = bench.made("ami-input.npy", lambda path: np.save(path, bench.recipe_errors(dev.source, test.source)))
     return Errors(np.load(own), *map(rescored, CONTEXTS), test.corpus.conversation.ids)
 
@@ -126,13 +134,14 @@ _HABITS = {
 }
 ROWS = {
     "whisper-dev": Row(partial(_whisper, "dev")),
-    "whisper-eval": Row(partial(_whisper, "eval"), 15.1),
-    "whisper-clinic": Row(partial(_whisper, "clinic"), 20.8),
+    "whisper-eval": Row(partial(_whisper, "eval"), 15.0),
+    "whisper-clinic": Row(partial(_whisper, "clinic"), 20.7),
     "ami-english": Row(partial(_ami, english), 24.0),
     "ami-trained": Row(partial(_ami, ami_trained), 23.4),
-    "ami-tuned": Row(partial(_ami, ami_tuned), 22.87),
+    "ami-tuned": Row(partial(_ami, ami_tuned), 22.3),
+    "ami-adapted": Row(partial(_ami, ami_adapted), 22.3),
     "spanish-trained": Row(partial(_spanish, spanish_trained), 30.0),
-    "spanish-tuned": Row(partial(_spanish, spanish_tuned), 29.6),
+    "spanish-tuned": Row(partial(_spanish, spanish_tuned), 29.1),
     "spanish-english": Row(partial(_spanish, english)),
     **{name: Row(partial(_planted, plant), plain="whisper-dev") for name, plant in _HABITS.items()},
     "loops": Row(partial(_planted, plants.loop), None, "whisper-dev", _AS_A_PLANT),
