@@ -117,7 +117,7 @@ class States:
 
     def __init__(self, conversations: Conversations, mixture: Mixture, context: Context, counts: CountsOf) -> None:
         self._conversations, self._mixture, self._context, self._counts = conversations, mixture, context, counts
-        self._state = lru_cache(4)(self._new_state)
+        self._state = lru_cache(2)(self._new_state)
 
     def placed(self, rows: np.ndarray) -> Iterator[Placed]:
         """For a batch that has these rows of the corpus."""
