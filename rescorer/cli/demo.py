@@ -3,7 +3,9 @@
 import contextlib
 import io
 import json
+import logging
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -41,9 +43,9 @@ def _show() -> None:
 
     click.echo(NOTICE)
     lay_out(Path())
-    _run("acts train exp/tagger --train acts.tsv")
-    _run("train exp/model --train data/train --dev data/dev --base-lm data/lang/lm.arpa")
-    _run("tune exp/model data/dev exp/decode_dev --lang data/lang")
+    with _meanwhile("acts train exp/tagger --train acts.tsv"):
+        _run("train exp/model --train data/train --dev data/dev --base-lm data/lang/lm.arpa")
+        _run("tune exp/model data/dev exp/decode_dev --lang data/lang")
     _run("rescore exp/model data/eval exp/decode_eval exp/decode_eval_rescored --lang data/lang")
     errors = _ask("wer data/eval exp/decode_eval exp/decode_eval_rescored")
     likelihood = _ask("ppl exp/model data/eval")
@@ -59,6 +61,25 @@ def _run(line: str, output: io.TextIOWrapper | None = None) -> None:
     click.echo(f"\n$ rescorer {line}")
     with contextlib.redirect_stdout(output) if output else contextlib.nullcontext():
         click.get_current_context().find_root().command.main(line.split(), "rescorer", standalone_mode=False)
+
+
+@contextlib.contextmanager
+def _meanwhile(line: str) -> Iterator[None]:
+    """Run a command in another process, which so compiles its inner loops on another core."""
+    from concurrent.futures import ProcessPoolExecutor
+    from multiprocessing import get_context
+
+    click.echo(f"\n$ rescorer {line} &")
+    with ProcessPoolExecutor(1, get_context("fork")) as pool:
+        done = pool.submit(_quietly, line)
+        yield
+        done.result()
+
+
+def _quietly(line: str) -> None:
+    logging.disable(logging.INFO)
+    with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
+        _run(line)
 
 
 def _ask(line: str) -> Any:

@@ -105,7 +105,8 @@ class Rescorer:
         if not mixture.config.caches:  # arcs are cheap then, and users compare with Kaldi's rescorers path by path
             limits = limits._replace(beam=BEAM + 2, arcs_per_word=4 * ARCS_PER_WORD)
         elif self.weights.bounded:
-            limits = limits._replace(tree_beam=LIST_BEAM, kept_beyond=KEPT_BEYOND, near=NEAR)
+            near = np.inf if self.options.pretrained_lm else NEAR  # beside that LM, merging would save no time
+            limits = limits._replace(tree_beam=LIST_BEAM, kept_beyond=KEPT_BEYOND, near=near)
         if self.options.beam is not None:
             beam = float(self.options.beam)
             limits = limits._replace(

@@ -168,7 +168,7 @@ class _Tuner:
             weights = matrix.weights(fit, self.output_scale if self.has_acoustic_costs else None)
             after = self._errors(Rescorer(model, self.old_lm, rescorer.options, weights, self.extra_names), states)
         if self.second:
-            rescorer = Rescorer(model, self.old_lm, rescorer.options, weights, self.extra_names)
+            rescorer = Rescorer(model, self.old_lm, replace(self.options, context=context), weights, self.extra_names)
             weights, after, also_saved = self._tune_second_pass(self.second, rescorer, states)
             saved += also_saved
         weights = replace(weights, terms=dict.fromkeys(matrix.plain_names, 0.0) | weights.terms, tuned_on=self.kind)
@@ -214,7 +214,8 @@ class _Tuner:
             first_pass=self.calibration,
             terms={term.name: term.weight / self.calibration.scale for term in self.options.terms} | weights.terms,
         )
-        return Rescorer(model, self.old_lm, replace(self.options, context=context), weights, self.extra_names)
+        options = replace(self.options, context=context, pretrained_lm=None)
+        return Rescorer(model, self.old_lm, options, weights, self.extra_names)
 
     def _folds(self) -> np.ndarray:
         """For each row of the corpus: by conversation, or where those are too few by stretches of time."""
