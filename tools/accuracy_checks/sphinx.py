@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 
 VOICES = ("slt", "rms", "awb")  # flite's that speak at 16 kHz
-MEETINGS = 2
+MEETINGS = 4
 LIST_SIZE = 10
 COLUMNS = ("utterance", "conversation", "speaker", "start", "end", "text")
 

@@ -22,7 +22,7 @@ from rescorer.rescoring.calibration import clearly_fewer
 
 CONTEXTS: list[Context] = ["none", "whole"]
 FORM_TOLERANCE, PLANT_TOLERANCE = 0.2, 0.05  # points of WER
-SPHINX_UTTERANCES = 150
+SPHINX_UTTERANCES = 600
 
 
 class Errors(NamedTuple):

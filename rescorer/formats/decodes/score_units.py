@@ -16,8 +16,8 @@ UNITS = ("auto", "sums", "means", "probabilities", "ranks")
 _LEADING = 5
 _ENOUGH_PAIRS = 5000  # of neighbouring hypotheses, to know the unit without reading on
 _TIE = 1e-6  # nats by which a hypothesis stays behind the one before it
-# pocketsphinx's `score` is the 1024th root of a likelihood in which the LM has the weight 6.5.
-_POCKETSPHINX_SCALE = 1024 / 6.5
+# pocketsphinx's `score` is the 1024th root of a likelihood in which the LM has the weight 9.5 (`bestpathlw`).
+_POCKETSPHINX_SCALE = 1024 / 9.5
 _OWN_TOKEN = re.compile(r"(?<=.)(?:[^\w\s]|[\u3040-\u9fff])")  # punctuation, and scripts without spaces
 
 

@@ -103,7 +103,7 @@ def test_one_list_is_enough(scores, unit):
 
 
 def test_pocketsphinx_scores_are_roots():
-    costs = live_costs(UnitFinder(), ["a b", "a c", "a"], np.exp(-6.5 * np.array([500, 501, 503]) / 1024))
+    costs = live_costs(UnitFinder(), ["a b", "a c", "a"], np.exp(-9.5 * np.array([500, 501, 503]) / 1024))
     assert costs == pytest.approx([500, 501, 503])
 
 
