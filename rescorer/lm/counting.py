@@ -105,9 +105,8 @@ def post(postings: np.ndarray, lists: np.ndarray, used: int, numbers: np.ndarray
                 continue  # an unknown word
             for entry in range(2 * numbers.shape[1]):
                 listed = lists[numbers[row + tokens * (entry % 2), entry // 2]]
-                at = (
-                    listed.first + listed.size - 1
-                )  # it may have a posting for this utterance, and others for other acts
+                # It may have a posting for this utterance already, and others for other acts.
+                at = listed.first + listed.size - 1
                 while at >= listed.first and postings[at].utterance == utterance and postings[at].act != act:
                     at -= 1
                 if at >= listed.first and postings[at].utterance == utterance:
