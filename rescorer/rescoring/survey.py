@@ -44,7 +44,7 @@ def survey(model: Model, decode: Decode, acoustic_scale: float | None) -> Survey
         notes.append(f"its acoustic scale is about {found:.2g}, not {decode.acoustic_scale:.2g} (see --acoustic-scale)")
     if not has_lm:
         notes.append("it has no LM scores, so the model takes their place")
-    if (to_nats := _to_nats(lattices, scale)) != 1 and not (acoustic_scale and not has_lm):
+    if (to_nats := _to_nats(lattices, scale, has_acoustic and has_lm)) != 1 and not (acoustic_scale and not has_lm):
         notes.append(f"its scores are read as nats after multiplying them by {to_nats:.2g}")
     else:
         to_nats = 1.0
@@ -92,7 +92,7 @@ def _acoustic_scale(sample: list[Lattices], usual: float) -> float:
     return usual if usual / doubt <= scale <= usual * doubt else float(f"{scale:.2g}")
 
 
-def _to_nats(sample: list[Lattices], acoustic_scale: float) -> float:
+def _to_nats(sample: list[Lattices], acoustic_scale: float, has_both_costs: bool) -> float:
     """The longer an utterance, the closer its nearest rival, so the lead times the length is much alike for all."""
     leads = [np.zeros(0)]
     for lattices in sample:
@@ -104,6 +104,7 @@ def _to_nats(sample: list[Lattices], acoustic_scale: float) -> float:
     if len(found := np.concatenate(leads)) < _ENOUGH_UTTERANCES:
         return 1.0
     usual, (low, high) = float(np.median(found)), _LEADS_IN_NATS
+    low /= 3 if has_both_costs else 1  # graph costs are seldom scaled down, so short leads rather mean dense lattices
     return 1.0 if low <= usual <= high or usual < 1e-4 else float(f"{_USUAL_LEAD / usual:.2g}")
 
 

@@ -105,7 +105,7 @@ def test_totals_equal_sclites(cli, shared, tmp_path, reference, hypothesis):
         *["-i", "wsj", "-D", "-e", "utf-8", "-o", "rsum", "stdout"],
     ]
     table = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    utterances, words, _, _, _, _, errors = map(int, re.findall(r"\d+", re.search(r"\| Sum .*", table)[0])[:7])
+    utterances, words, _, _, _, _, errors = map(int, re.findall(r"\d+", re.search(r"\| *Sum .*", table)[0])[:7])
     result = json.loads(cli("wer", ref, hyp, "--json").stdout)
     assert (result["utterances"], result["words"], result["errors"]) == (utterances, words, errors)
 

@@ -122,7 +122,8 @@ def test_each_words_probabilities_are_interpolated(tmp_path, lm, written):
     assert found[written(texts[0])] - found[written(texts[1])] == pytest.approx(expected[0] - expected[1], abs=2e-3)
 
 
-def test_lattices_keep_every_path_whatever_the_job_split(tmp_path, lm):
+def test_lattices_keep_every_path_whatever_the_job_split(tmp_path, lm, monkeypatch):
+    monkeypatch.setattr("rescorer.rescoring.rescorer.NEAR", np.inf)  # as it is beside a pretrained LM
     one, three = (talk.write_lattices(tmp_path / f"in{jobs}", ROWS, jobs) for jobs in (1, 3))
     model = talk.model()
     before, after, split = (totals(model, ROWS, *each) for each in ((one, None), (one, lm), (three, lm)))

@@ -109,7 +109,7 @@ def test_the_acoustic_scale_is_found_unless_it_is_given(scale, tmp_path):
     with rescorer.open_decode(decoded(tmp_path, EVAL, scale)) as decode:
         found, given = (survey(talk.model(), decode, each) for each in (None, 0.2))
     assert found.kind.acoustic_scale == pytest.approx(scale, rel=0.15) and bool(found.notes) == (scale != 0.1)
-    assert given.kind.acoustic_scale == 0.2
+    assert given.kind.acoustic_scale == 0.2 and found.kind.scale == 1
 
 
 @pytest.fixture(scope="module")
@@ -129,9 +129,8 @@ def tuned(tmp_path_factory):
 def test_another_acoustic_scale_does_as_well_as_the_usual_one(tuned, is_tuned, scale, tmp_path, caplog):
     model = tuned() if is_tuned else talk.model()
     usual, source = errors(model, decoded(tmp_path, EVAL)), decoded(tmp_path, EVAL, scale)
-    misread = errors(talk.with_weights(model), source)
     with caplog.at_level(logging.INFO):
-        assert errors(model, source) - usual < (misread - usual) / 2
+        assert errors(model, source) == pytest.approx(usual, rel=0.1)
     assert ("the tuned weights serve" in caplog.text) == is_tuned
 
 

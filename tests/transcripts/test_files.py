@@ -48,7 +48,7 @@ def test_sclite_reads_the_ctm_and_the_stm(english, lists, tmp_path):
     transcript(lists(*MEETING), ctm, english)
     transcript(lists(("Ann Lee", 0.5, 2.1, ["shall we stop"]), ("bo", 2.5, 2.9, ["yes"]), *MEETING[2:]), stm, english)
     printed = run("sclite", "-r", stm, "stm", "-h", ctm, "ctm", "-o", "rsum", "stdout")
-    counts = re.search(r"\| Sum .*", printed)[0].replace("|", " ").split()
+    counts = re.search(r"\| *Sum .*", printed)[0].replace("|", " ").split()
     assert counts[1:7] == ["4", "8", "7", "1", "0", "0"] and -9 < float(counts[-1]) < 1  # the last is the NCE
     assert list(read_corpus(stm).transcripts)[2:] == [[], ["<unk>", "is", "the", "budget"]]
 
