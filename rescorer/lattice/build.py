@@ -6,6 +6,7 @@ import numpy as np
 
 from rescorer.jit import kernel
 from rescorer.lattice.lattices import END, EPSILON, Lattices
+from rescorer.lattice.numbering import MIX
 
 _UNSEEN, _OPEN, _DEAD = -1, -2, -3  # a state that is none of these is on a whole path
 
@@ -199,7 +200,7 @@ def _grow(
                     state += 1  # most words follow the hypothesis that made the state
                     continue
                 if state + 1 < states:  # the newest state has no children, and its first is found as above
-                    slot = ((state * 0x9E3779B1 + word) * 0x2545F4914F6CDD1D >> 32) & (size - 1)
+                    slot = ((state * 0x9E3779B1 + word) * MIX >> 32) & (size - 1)
                     while table[slot] and (parent[table[slot]] != state or word_into[table[slot]] != word):
                         slot = (slot + 1) & (size - 1)
                     if table[slot]:

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from rescorer.jit import kernel
+from rescorer.lattice.numbering import MIX
 from rescorer.lm.counts import WORD
 from rescorer.queries import UNKNOWN
 
 ANY = -3  # in place of an n-gram's last word: the count of its history
 HIGHEST_ORDER = 3
 _HASH, _NUMBER = 0, 1  # the columns of the table
-_MIX = 0x2545F4914F6CDD1D
 
 
 def with_any(trigrams: np.ndarray) -> np.ndarray:
@@ -54,7 +54,7 @@ def _number(table: np.ndarray, size: int, trigrams: np.ndarray, add: bool, numbe
             continue
         key = 1
         for order in range(numbers.shape[1]):
-            key = ((key ^ (key >> 29)) + trigrams[row, order] + 8) * _MIX
+            key = ((key ^ (key >> 29)) + trigrams[row, order] + 8) * MIX
             slot, probes = (key >> 32) & mask, 0
             while table[slot, _NUMBER] != 0 and table[slot, _HASH] != key and probes <= mask:
                 slot, probes = (slot + 1) & mask, probes + 1

@@ -50,9 +50,7 @@ def bag(table: np.ndarray, ids: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
     A negative id counts for nothing.
     """
-    rows = np.empty((len(ids), table.shape[1]), np.float32)
-    _bag(table, ids, weights, np.zeros((1, table.shape[1]), np.float32), np.zeros(len(ids), np.int32), -np.inf, rows)
-    return rows
+    return biased_bag(table, np.zeros((1, table.shape[1]), np.float32), ids, weights, np.zeros(len(ids), np.int32))
 
 
 @differentiable(
@@ -65,17 +63,20 @@ def rectified_bag(
     table: np.ndarray, biases: np.ndarray, ids: np.ndarray, weights: np.ndarray, which: np.ndarray
 ) -> np.ndarray:
     """`relu(bag(table, ids, weights) + biases[which])`, in one pass over memory."""
-    rows = np.empty((len(ids), table.shape[1]), np.float32)
-    _bag(table, ids, weights, biases, which, 0.0, rows)
-    return rows
+    return biased_bag(table, biases, ids, weights, which, 0.0)
 
 
 def biased_bag(
-    table: np.ndarray, biases: np.ndarray, ids: np.ndarray, weights: np.ndarray, which: np.ndarray
+    table: np.ndarray,
+    biases: np.ndarray,
+    ids: np.ndarray,
+    weights: np.ndarray,
+    which: np.ndarray,
+    floor: float = -np.inf,
 ) -> np.ndarray:
-    """`bag(table, ids, weights) + biases[which]`, in one pass over memory. It has no gradient."""
+    """`maximum(bag(table, ids, weights) + biases[which], floor)`, in one pass over memory. It has no gradient."""
     rows = np.empty((len(ids), table.shape[1]), np.float32)
-    _bag(table, ids, weights, biases, which, -np.inf, rows)
+    _bag(table, ids, weights, biases, which, floor, rows)
     return rows
 
 

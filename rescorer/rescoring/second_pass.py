@@ -7,8 +7,8 @@ from itertools import islice, pairwise
 import numpy as np
 
 from rescorer.formats.best_hypotheses import best_sentences
-from rescorer.lattice.bounds import keep_behind, repeats
-from rescorer.lattice.lattices import END, EPSILON
+from rescorer.lattice.bounds import keep_behind
+from rescorer.lattice.lattices import EPSILON
 from rescorer.lattice.paths import prefix_costs, reduced_costs
 from rescorer.lattice.rivals import covering_paths, spread
 from rescorer.lm.tokeniser import WORD_START
@@ -25,6 +25,7 @@ from rescorer.model.weights import (
 from rescorer.progress import progress
 from rescorer.rescoring.bounded import LEAST_REPEAT, REPEATS, bounds
 from rescorer.rescoring.rescorer import Rescorer, Result
+from rescorer.terms import standard_terms
 from rescorer.terms.base import Scoring
 from rescorer.terms.pretrained import PretrainedLm
 from rescorer.terms.pretrained.prompt import said
@@ -36,7 +37,8 @@ BEAM, MOST_RIVALS = 4.0, 20  # nats behind the best, and hypotheses of an uttera
 _MOST_PATHS = 200  # of a lattice, that are looked at to find those
 OUT_OF_REACH = 1000.0  # nats
 SHARE = 0.7  # of the pretrained LM, where a word's probabilities under it and under the model are interpolated
-TERMS = (PRETRAINED_LM, PRETRAINED_MIX, OLD_LM, BASE_LM, CONVERSATION, SPOKEN_LENGTH, PENALTY)
+_SHARED = (OLD_LM, BASE_LM, CONVERSATION, SPOKEN_LENGTH, PENALTY)
+TERMS = (PRETRAINED_LM, PRETRAINED_MIX, *_SHARED)
 
 Openings = Iterable[tuple[int, Tokens]]  # utterances of a batch and their prompts, best in the order spoken
 
@@ -125,7 +127,7 @@ def weigh(weights: Weights, result: Result, rivals: Rivals) -> Result:
     after = with_unseen_behind(before + spread(rivals.paths, change, len(before)))
     added = {PRETRAINED_LM: after - before}
     if weights.bounded:
-        added[REPEATS] = spread(rivals.paths, _refunds(result, rivals, change), len(before))
+        added[REPEATS] = spread(rivals.paths, _refunds(scoring, rivals, change, deficit), len(before))
         after = with_unseen_behind(after + added[REPEATS])
         for name, costs in bounds(scoring, weights, np.zeros(len(after)), after, False).items():
             added[name], after = added.get(name, 0) + costs, after + costs
@@ -181,25 +183,24 @@ def _summed(theirs: np.ndarray, ours: np.ndarray) -> tuple[float, float]:
 
 def _own_costs(scoring: Scoring) -> list[np.ndarray]:
     """For each query, those of TERMS that the model's pass has too. Their weights move to suit the pretrained LM."""
-    old, base = -scoring.old_cost if scoring.old_lm else 0 * scoring.base_cost, scoring.base_cost
-    return [old, base, scoring.model_cost - base, scoring.spoken_length, scoring.queries.word != END]
+    terms = {term.name: term for term in standard_terms(scoring.model, scoring.old_lm and scoring.old_lm[0], ())}
+    return [terms[name].costs(scoring) if name in terms else np.zeros(len(scoring.queries.word)) for name in _SHARED]
 
 
 def _along(paths: Text, per_arc: np.ndarray) -> np.ndarray:
     return np.diff(np.append(0, per_arc[paths.ids].cumsum())[paths.offsets])
 
 
-def _refunds(result: Result, rivals: Rivals, change: np.ndarray) -> np.ndarray:
+def _refunds(scoring: Scoring, rivals: Rivals, change: np.ndarray, deficit: np.ndarray) -> np.ndarray:
     """What each path must cost more, so that those which repeat more words gain nothing on those which repeat fewest.
 
     A pretrained LM finds a loop very likely once it has begun.
     """
-    scoring, per_query = result.scoring, np.zeros(len(result.scoring.queries.word))
-    word_ids = scoring.tokenised.tokeniser.word_ids()
-    found, words = repeats(scoring.queries, word_ids, LEAST_REPEAT[bool(scoring.old_lm)])
+    per_query = np.zeros(len(scoring.queries.word))
+    found, words = scoring.repeats(LEAST_REPEAT[bool(scoring.old_lm)])
     per_query[found] = words
     repeated, refund = _along(rivals.paths, scoring.per_arc(per_query)), np.zeros(len(change))
-    before = _along(rivals.paths, reduced_costs(result.rescored.lattices, result.rescored.totals)[0])
+    before = _along(rivals.paths, deficit)
     for first, stop in pairwise(rivals.first):
         groups = [first + np.flatnonzero(repeated[first:stop] == count) for count in np.unique(repeated[first:stop])]
         rises = [(before[group] + change[group]).min() - before[group].min() for group in groups]
